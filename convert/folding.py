@@ -1,0 +1,31 @@
+"""FM6 is linear from its pointwise convolutions to its logits, so they fold into one layer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from train.checkpoint import Checkpoint
+from train.networks import CNN_BRANCHES, NORM_EPSILON
+
+
+def folded(checkpoint: Checkpoint) -> Checkpoint:
+    """The same logits and class maps from 8 M fewer weights. Other models come back as they are."""
+    architecture = checkpoint.run.architecture
+    if architecture.model != "fm6" or architecture.folded:
+        return checkpoint
+    old = {name: array.astype(np.float64) for name, array in checkpoint.weights.items()}
+    dense, bias = old["logits/kernel"], old["logits/bias"]
+    new, kernels = {}, []
+    for branch in CNN_BRANCHES:
+        norm = f"{branch}_norm"
+        scale = old[f"{norm}/gamma"] / np.sqrt(old[f"{norm}/moving_variance"] + NORM_EPSILON)
+        own_rows, dense = np.split(dense, [len(scale)])
+        kernels.append((old[f"{branch}_separable/pointwise_kernel"][0, 0] * scale) @ own_rows)
+        bias = bias + (old[f"{norm}/beta"] - old[f"{norm}/moving_mean"] * scale) @ own_rows
+        new[f"{branch}_depthwise/kernel"] = old[f"{branch}_separable/depthwise_kernel"]
+    new["logits/kernel"], new["logits/bias"] = np.concatenate([*kernels, dense]), bias
+    return replace(
+        checkpoint,
+        run=replace(checkpoint.run, architecture=replace(architecture, folded=True)),
+        weights={name: array.astype(np.float32) for name, array in new.items()},
+    )

@@ -1,0 +1,11 @@
+"""The device runtime: classify a dermoscopic photo with a TFLite model, without TensorFlow.
+
+Research software, not a medical device.
+"""
+
+from edge_runtime.classifier import Classifier
+from edge_runtime.errors import EdgeDermError, ModelError, PhotoError
+from edge_runtime.prediction import Prediction, Timing
+
+__version__ = "0.1.0"
+__all__ = ["Classifier", "EdgeDermError", "ModelError", "PhotoError", "Prediction", "Timing"]

@@ -1,0 +1,3 @@
+from edge_runtime.cli.app import main
+
+main()

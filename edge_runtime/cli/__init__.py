@@ -1,0 +1,1 @@
+"""The `edge-derm` command."""

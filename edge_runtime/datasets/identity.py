@@ -1,0 +1,76 @@
+"""Decide which files are the same image, and which images show the same lesion."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge_runtime.datasets.dataset import Sample, counted
+
+_ISIC_NAME = re.compile(r"isic_\d{7}")
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    name: str
+    label: str
+    lesion_folder: str = ""
+
+
+def image_key(path: Path) -> str:
+    """A digest of the ISIC id, which survives resizing, or else of the file's bytes."""
+    isic_id = _ISIC_NAME.match(path.name.lower())
+    identity = isic_id.group().encode() if isic_id else path.read_bytes()
+    return hashlib.sha256(identity).hexdigest()[:12]
+
+
+def identify(
+    entries: list[Entry], links: list[tuple[str, str]]
+) -> tuple[tuple[Sample, ...], list[str]]:
+    """One sample for each distinct image, in an order that no renaming or sorting changes."""
+    lesions = _Groups()
+    for name, marker in links:
+        lesions.join(name, marker)
+    linked = {name for link in links for name in link}
+
+    by_key: dict[str, Entry] = {}
+    repeated, disputed = [], {}
+    for entry in entries:
+        key = image_key(entry.path)
+        if entry.name in linked:
+            lesions.join(f"key/{key}", entry.name)
+        if entry.lesion_folder:
+            lesions.join(f"key/{key}", f"folder/{entry.lesion_folder}")
+        first = by_key.setdefault(key, entry)
+        if first.label != entry.label:
+            disputed[key] = f"{entry.path.name} ({first.label} and {entry.label})"
+        elif first is not entry:
+            repeated.append(entry.path.name)
+
+    lesion_names: dict[str, str] = {}
+    samples = []
+    for key in sorted(by_key.keys() - disputed.keys()):
+        lesion = lesion_names.setdefault(lesions.find(f"key/{key}"), key)
+        samples.append(Sample(by_key[key].path, by_key[key].label, key, lesion))
+    reports = {
+        "images with two different labels, left out": list(disputed.values()),
+        "repeats of an image, counted once": repeated,
+    }
+    return tuple(samples), [counted(what, names) for what, names in reports.items() if names]
+
+
+class _Groups:
+    """Union-find over strings."""
+
+    def __init__(self) -> None:
+        self._parent: dict[str, str] = {}
+
+    def find(self, item: str) -> str:
+        while (parent := self._parent.get(item, item)) != item:
+            self._parent[item] = self._parent.get(parent, parent)
+            item = parent
+        return item
+
+    def join(self, first: str, second: str) -> None:
+        self._parent[self.find(first)] = self.find(second)

@@ -1,0 +1,138 @@
+"""Read label tables, as published or as a spreadsheet saves them again."""
+
+import csv
+import io
+import json
+import re
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from edge_runtime.errors import DataError
+from edge_runtime.labels import DIAGNOSES, canonical_label
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", "")
+_MAX_MEGABYTES = 200
+_HEAD_BYTES = 16_384
+_DELIMITERS = ",\t;|"
+_IMAGE_COLUMNS = ("imageid", "image", "isicid", "imagename", "filename")
+_LABEL_COLUMNS = ("dx", "label", "diagnosis", "class")
+_LESION_COLUMN = "lesionid"
+_TWIN_COLUMN = "samelesionas"
+_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "-", "?")
+_ONE = re.compile(r"1([.,]0*)?|true", re.IGNORECASE)
+_ZERO = re.compile(r"0?([.,]0*)?|false", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    image: str
+    label: str
+    """Empty when the row gives no single label."""
+    lesion: str
+    twin: str
+    """Another image of the same lesion."""
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    rows: tuple[Row, ...]
+    has_labels: bool
+
+
+def read_table(path: Path) -> Table | None:
+    """The table's rows, or None if the file has no header that names an image column."""
+    with path.open("rb") as file:
+        header = _find_header(_text(file.read(_HEAD_BYTES)))
+    if header is None:
+        return None
+    if path.stat().st_size > _MAX_MEGABYTES * 1_000_000:
+        raise DataError(f"{path}: the table is larger than the limit of {_MAX_MEGABYTES} MB")
+    lines_above, delimiter = header
+    lines = islice(io.StringIO(_text(path.read_bytes()), newline=None), lines_above, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        records = [(lines_above + reader.line_num, [c.strip() for c in cells]) for cells in reader]
+    except csv.Error as error:
+        line = lines_above + reader.line_num
+        raise DataError(f"{path}: line {line} has a misplaced quote ({error})") from error
+    titles = records[0][1]
+    body = [(line, cells) for line, cells in records[1:] if any(cells) and cells != titles]
+    return _interpret(path, titles, body)
+
+
+def _text(content: bytes) -> str:
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def _column_name(title: str) -> str:
+    return re.sub(r"[\W_]", "", title).lower()
+
+
+def _find_header(head: str) -> tuple[int, str] | None:
+    """How many title lines stand above the header, and the delimiter that it uses."""
+    for lines_above, line in enumerate(islice(io.StringIO(head, newline=None), 20)):
+        for delimiter in _DELIMITERS:
+            names = [_column_name(title) for title in line.split(delimiter) if title.strip()]
+            if len(names) > 1 and any(name in _IMAGE_COLUMNS for name in names):
+                return lines_above, delimiter
+    return None
+
+
+def _interpret(path: Path, titles: list[str], body: list[tuple[int, list[str]]]) -> Table:
+    names = [_column_name(title) for title in titles]
+
+    def column(*accepted: str) -> int | None:
+        name = next((name for name in accepted if name in names), None)
+        if name is not None and names.count(name) > 1:
+            raise DataError(f"{path}: two columns are called '{titles[names.index(name)]}'")
+        return None if name is None else names.index(name)
+
+    image, label = column(*_IMAGE_COLUMNS), column(*_LABEL_COLUMNS)
+    lesion, twin = column(_LESION_COLUMN), column(_TWIN_COLUMN)
+    others = [i for i, name in enumerate(names) if name and i not in (image, lesion, twin)]
+    classes = {} if label is not None else _one_hot_columns(titles, others, body)
+    rows = []
+    for line, cells in body:
+        if any(cells[len(titles) :]):
+            raise DataError(f"{path}: line {line} has more cells than the header")
+        diagnosis = _one_hot_label(cells, classes) if classes else _cell(cells, label)
+        row = Row(
+            line,
+            image=_cell(cells, image),
+            label=canonical_label(diagnosis),
+            lesion=_cell(cells, lesion),
+            twin=_cell(cells, twin),
+        )
+        if "\ufffd" in row.image + row.label + row.lesion:
+            raise DataError(f"{path}: line {line} is not UTF-8 text; save it as 'CSV UTF-8'")
+        rows.append(row)
+    return Table(path, tuple(rows), has_labels=label is not None or bool(classes))
+
+
+def _cell(cells: list[str], index: int | None) -> str:
+    text = cells[index] if index is not None and index < len(cells) else ""
+    return "" if text.lower() in _BLANKS else text
+
+
+def _one_hot_columns(
+    titles: list[str], candidates: list[int], body: list[tuple[int, list[str]]]
+) -> dict[int, str]:
+    """The class columns of a ground truth: those that hold mostly zeros and ones."""
+
+    def is_binary(index: int) -> bool:
+        values = [value for _, cells in body if (value := _cell(cells, index))]
+        if not values:
+            return titles[index].lower() in DIAGNOSES
+        binary = sum(bool(_ONE.fullmatch(value) or _ZERO.fullmatch(value)) for value in values)
+        return binary > 0.75 * len(values)
+
+    classes = {index: titles[index] for index in candidates if is_binary(index)}
+    return classes if len(classes) > 1 else {}
+
+
+def _one_hot_label(cells: list[str], classes: dict[int, str]) -> str:
+    marked = [index for index in classes if not _ZERO.fullmatch(_cell(cells, index))]
+    return classes[marked[0]] if len(marked) == 1 and _ONE.fullmatch(cells[marked[0]]) else ""

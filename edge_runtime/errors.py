@@ -1,0 +1,29 @@
+"""Faults in what a user supplied. Each message is one line that names the file and the cause."""
+
+
+class EdgeDermError(Exception):
+    """Base of every error that the commands show without a traceback."""
+
+
+class PhotoError(EdgeDermError):
+    """A photo cannot be read."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(name, cause)
+        self.name = name
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.cause}"
+
+
+class ModelError(EdgeDermError):
+    """A model file or checkpoint is missing, damaged or not ours."""
+
+
+class DataError(EdgeDermError):
+    """A labelled data set cannot be used as it is."""
+
+
+class CheckFailedError(EdgeDermError):
+    """The call was right, but its result failed a check and was not kept."""

@@ -1,0 +1,109 @@
+"""The model file: a TFLite graph with a ZIP archive of metadata appended (docs/model-file.md)."""
+
+from __future__ import annotations
+
+import json
+import zipfile
+import zlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from edge_runtime.errors import ModelError
+from edge_runtime.self_test import SelfTest
+from edge_runtime.triage import Thresholds
+
+if TYPE_CHECKING:
+    from edge_runtime.datasets import Split
+
+FORMAT_VERSION = 1
+_INFO_MEMBER = "edge-derm.json"
+_SPLIT_MEMBER = "split.json"
+_MAX_MEMBER_BYTES = 50_000_000
+_CHUNK_BYTES = 1 << 18
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    quantisation: str
+    labels: tuple[str, ...]
+    malignant: tuple[str, ...]
+    input_size: int
+    thresholds: Thresholds
+    measured: dict[str, float] | None
+    """Scores on the validation part, or None for a form that was never scored."""
+    trained_on: str
+    trained_from: dict[str, str]
+    licence: str
+    self_test: SelfTest
+
+
+def write_model(path: Path, graph: bytes, info: ModelInfo, split: Split) -> None:
+    """Write in place; callers give a scratch path, and publish the file once it is checked."""
+    path.write_bytes(graph)
+    header = {
+        "format_version": FORMAT_VERSION,
+        "graph_bytes": len(graph),
+        "graph_crc32": zlib.crc32(graph),
+    }
+    members = {_INFO_MEMBER: json.dumps(header | asdict(info)), _SPLIT_MEMBER: split.to_json()}
+    with zipfile.ZipFile(path, "a") as archive:
+        for name, text in members.items():
+            # A ZipInfo carries a fixed date, so that equal models give equal files.
+            archive.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
+
+
+def read_info(path: Path) -> ModelInfo:
+    """The file's metadata, once the graph has been checked against its checksum."""
+    try:
+        fields = json.loads(_read_member(path, _INFO_MEMBER))
+        version = fields["format_version"]
+        if version != FORMAT_VERSION:
+            raise ModelError(f"{path}: model format {version} needs a newer edge-derm")
+        if _crc32(path, fields["graph_bytes"]) != fields["graph_crc32"]:
+            raise ModelError(f"{path}: the model file is damaged (its checksum does not match)")
+        return _parse(fields)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ModelError(f"{path}: the model's metadata is damaged ({error!r})") from error
+
+
+def read_split(path: Path) -> Split:
+    from edge_runtime.datasets import Split  # Kept off the start-up path of `infer`.
+
+    return Split.from_json(_read_member(path, _SPLIT_MEMBER))
+
+
+def _parse(fields: dict[str, Any]) -> ModelInfo:
+    known = {name: fields[name] for name in ModelInfo.__dataclass_fields__}
+    known["labels"], known["malignant"] = tuple(known["labels"]), tuple(known["malignant"])
+    known["thresholds"] = Thresholds(**known["thresholds"])
+    known["self_test"] = SelfTest(**known["self_test"])
+    if not set(known["malignant"]) <= set(known["labels"]):
+        raise ValueError("a malignant label is not among the labels")
+    return ModelInfo(**known)
+
+
+def _read_member(path: Path, member: str) -> bytes:
+    try:
+        with path.open("rb") as file:
+            if file.read(8)[4:] != b"TFL3":
+                raise ModelError(f"{path}: not a TFLite model file")
+    except OSError as error:
+        raise ModelError(f"{path}: {error.strerror}") from error
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open(member) as content:
+            return content.read(_MAX_MEMBER_BYTES)
+    except Exception as error:  # A damaged archive can raise any of half a dozen types.
+        raise ModelError(
+            f"{path}: no edge-derm metadata; the file is cut short or damaged, "
+            "or was not written by `edge-derm convert`"
+        ) from error
+
+
+def _crc32(path: Path, length: int) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(min(_CHUNK_BYTES, length - file.tell())):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum

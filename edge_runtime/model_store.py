@@ -1,0 +1,33 @@
+"""Find a model file by name."""
+
+import os
+from pathlib import Path
+
+from edge_runtime.errors import ModelError
+
+DEFAULT_MODEL = "lite"
+PACKAGED_FOLDER = Path(__file__).parent / "models"
+
+
+def user_folder() -> Path:
+    """Where `convert` keeps the released models that it rebuilds."""
+    if home := os.environ.get("EDGE_DERM_HOME"):
+        return Path(home)
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "edge-derm"
+
+
+def find_model(model: str | os.PathLike[str]) -> Path:
+    """The file for a path, or for a name such as `lite`, `fm6` or `fm6-fp16`."""
+    path = Path(model)
+    if not isinstance(model, str) or path.suffix == ".tflite" or path.name != model:
+        return path
+    # The package comes first, so that no stray file can stand in for the default model.
+    for folder in (PACKAGED_FOLDER, Path(), user_folder()):
+        for name in (f"{model}-int8.tflite", f"{model}.tflite"):
+            if (folder / name).is_file():
+                return folder / name
+    if path.is_file():
+        return path
+    if model == "fm6":
+        raise ModelError("fm6: not built yet; run `edge-derm convert --quantize int8` once")
+    raise ModelError(f"{model}: no such model; give lite, fm6 or the path of a .tflite file")

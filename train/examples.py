@@ -1,0 +1,39 @@
+"""Samples as arrays, ready for a network."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.datasets import Sample
+from edge_runtime.datasets.pixels import read_pixels
+from edge_runtime.metrics import Truth
+from edge_runtime.progress import track
+from train.architecture import INPUT_SIDE
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs: NDArray[Any]
+    truth: Truth
+
+
+def decode(samples: Sequence[Sample], scratch_folder: Path) -> NDArray[np.uint8]:
+    """Every image decoded once, on disk so that a data set may be larger than memory."""
+    with tempfile.TemporaryFile(dir=scratch_folder) as file:
+        for pixels in track(read_pixels(samples, INPUT_SIDE), "Reading images", len(samples)):
+            file.write(pixels.tobytes())
+        file.flush()
+        return np.memmap(file, np.uint8, "r", shape=(len(samples), INPUT_SIDE, INPUT_SIDE, 3))
+
+
+def in_batches(
+    function: Callable[[NDArray[Any]], Any], inputs: NDArray[Any], size: int
+) -> NDArray[np.float32]:
+    """`function` over all of `inputs`, `size` at a time."""
+    starts = range(0, len(inputs), size)
+    return np.concatenate([function(np.asarray(inputs[i : i + size], np.float32)) for i in starts])

@@ -1,0 +1,53 @@
+"""Seeded, stratified splits."""
+
+import hashlib
+from collections import Counter, defaultdict
+from typing import Literal
+
+from edge_runtime.datasets import Dataset, Part, Sample, Split
+from edge_runtime.errors import DataError
+
+Method = Literal["lesion", "paper"]
+
+SHARES: dict[Method, dict[Part, float]] = {
+    "lesion": {"train": 0.70, "validation": 0.15, "test": 0.15},
+    # The paper's 80/20 by image, with validation taken from the 80 and not from the test part.
+    "paper": {"train": 0.70, "validation": 0.10, "test": 0.20},
+}
+
+
+def make_split(dataset: Dataset, method: Method, seed: int) -> Split:
+    """`lesion` keeps the images of a lesion in one part; `paper` splits image by image."""
+    if len(dataset.labels) < 2:
+        raise DataError(f"{dataset.source}: training needs two classes or more, and found one")
+    groups: dict[str, list[Sample]] = defaultdict(list)
+    for sample in dataset.samples:
+        groups[sample.lesion if method == "lesion" else sample.key].append(sample)
+
+    by_label: dict[str, list[list[Sample]]] = defaultdict(list)
+    # Ordering by digest gives the same shuffle in every version of Python and NumPy.
+    for name in sorted(groups, key=lambda name: hashlib.sha256(f"{seed}/{name}".encode()).digest()):
+        label = Counter(sample.label for sample in groups[name]).most_common(1)[0][0]
+        by_label[label].append(groups[name])
+
+    part_of: dict[str, Part] = {}
+    for label in dataset.labels:
+        if len(by_label[label]) < len(SHARES[method]):
+            example = next(sample.path for sample in dataset.samples if sample.label == label)
+            raise DataError(
+                f"{dataset.source}: the label '{label}' ({example.name}) has too few lesions "
+                f"to split: {len(by_label[label])}, and 3 are needed. Is it mistyped?"
+            )
+        part_of.update(_deal(by_label[label], SHARES[method]))
+    return Split(method, seed, part_of)
+
+
+def _deal(groups: list[list[Sample]], shares: dict[Part, float]) -> dict[str, Part]:
+    """Give each group to the part that is furthest below its share of the images."""
+    sizes = dict.fromkeys(shares, 0)
+    part_of = {}
+    for group in groups:
+        part = min(shares, key=lambda part: sizes[part] / shares[part])
+        sizes[part] += len(group)
+        part_of.update({sample.key: part for sample in group})
+    return part_of
