@@ -21,7 +21,9 @@ def folded(checkpoint: Checkpoint) -> Checkpoint:
         scale = old[f"{norm}/gamma"] / np.sqrt(old[f"{norm}/moving_variance"] + NORM_EPSILON)
         own_rows, dense = np.split(dense, [len(scale)])
         kernels.append((old[f"{branch}_separable/pointwise_kernel"][0, 0] * scale) @ own_rows)
-        bias = bias + (old[f"{norm}/beta"] - old[f"{norm}/moving_mean"] * scale) @ own_rows
+        # The normalisation's shift is part of the class maps, so it cannot join the dense bias.
+        shift = (old[f"{norm}/beta"] - old[f"{norm}/moving_mean"] * scale) @ own_rows
+        new[f"{branch}_depthwise/bias"] = np.linalg.lstsq(kernels[-1].T, shift, rcond=1e-6)[0]
         new[f"{branch}_depthwise/kernel"] = old[f"{branch}_separable/depthwise_kernel"]
     new["logits/kernel"], new["logits/bias"] = np.concatenate([*kernels, dense]), bias
     return replace(

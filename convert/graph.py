@@ -14,10 +14,10 @@ def float_graph(network: keras.Model) -> bytes:
     def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
         last_map = body(tf.cast(image, tf.float32), training=False)
         with tf.name_scope("head"):
-            # Averaging and the dense layer commute, so the class maps come on the way to the logits.
-            class_maps = tf.nn.conv2d(last_map, kernel[None, None], 1, "VALID") + bias
+            # Averaging and the dense layer commute, so Grad-CAM comes on the way to the logits.
+            class_maps = tf.nn.conv2d(last_map, kernel[None, None], 1, "VALID")
             return {
-                "probabilities": tf.nn.softmax(tf.reduce_mean(class_maps, (1, 2))),
+                "probabilities": tf.nn.softmax(tf.reduce_mean(class_maps, (1, 2)) + bias),
                 "class_maps": class_maps,
                 "features": tf.reduce_mean(last_map, (1, 2)),
             }

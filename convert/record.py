@@ -1,4 +1,4 @@
-"""What a released model's int8 conversion measured, kept so that it can be replayed without data."""
+"""What a released model's int8 conversion measured, kept to replay it without data."""
 
 import json
 from dataclasses import asdict, dataclass

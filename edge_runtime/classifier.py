@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
-from types import MappingProxyType
 
 from edge_runtime.engine import Engine
 from edge_runtime.errors import ModelError, PhotoError
@@ -14,7 +13,7 @@ from edge_runtime.model_file import read_info
 from edge_runtime.model_store import DEFAULT_MODEL, find_model
 from edge_runtime.parallel import map_ahead, usable_cores
 from edge_runtime.photo import PhotoSource, name_of, prepare
-from edge_runtime.prediction import Prediction, Timing
+from edge_runtime.prediction import FrozenDict, Prediction, Timing
 from edge_runtime.self_test import pattern
 
 MAX_THREADS = 256
@@ -89,7 +88,7 @@ class Classifier:
             model=self.info.name,
             backend="cpu",
             top=max(probabilities, key=probabilities.__getitem__),
-            probabilities=MappingProxyType(probabilities),
+            probabilities=FrozenDict(probabilities),
             malignant_probability=malignant_probability,
             triage=self.info.thresholds.triage(malignant_probability),
             flags=(),

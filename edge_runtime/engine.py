@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Outputs(NamedTuple):
     probabilities: NDArray[np.float32]
     class_maps: NDArray[np.float32]
-    """Rows x columns x classes; each class's map averages to its logit."""
+    """Rows x columns x classes; Grad-CAM before its ReLU."""
     features: NDArray[np.float32]
 
 

@@ -36,7 +36,7 @@ def score(truth: Truth, probabilities: Probabilities, labels: Sequence[str]) -> 
         balanced_accuracy=float(np.mean(hits / actual)),
         macro_f1=float(np.mean(2 * hits / (actual + called))),
         macro_auc=float(np.mean(areas)) if areas else None,
-        recall={labels[c]: float(r) for c, r in zip(present, hits / actual, strict=True)},
+        recall={labels[int(c)]: float(r) for c, r in zip(present, hits / actual, strict=True)},
         confusion=confusion.tolist(),
     )
 

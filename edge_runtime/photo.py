@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from edge_runtime.colour import to_srgb, with_plain_channels
-from edge_runtime.errors import PhotoError
+from edge_runtime.errors import EdgeDermError, PhotoError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,8 +20,10 @@ if TYPE_CHECKING:
 Pixels: TypeAlias = "NDArray[np.uint8]"
 PhotoSource: TypeAlias = "str | os.PathLike[str] | bytes | Pixels"
 Size: TypeAlias = tuple[int, int]
+Extent: TypeAlias = tuple[float, float]
 
 MAX_MEGAPIXELS = 250
+MAX_STREAM_MEGABYTES = 1000
 _MAX_PIXELS = MAX_MEGAPIXELS * 1_000_000
 _TOO_LARGE = f"the image is larger than the limit of {MAX_MEGAPIXELS} megapixels"
 # Pillow's own guard would refuse a 200-megapixel phone photo.
@@ -28,7 +31,8 @@ if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, _MAX_PIXELS)
 
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
-_SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"II*\0", b"MM\0*")
+_SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"BM", b"II*\0", b"MM\0*")
+_LARGE_PROGRESSIVE_SIDE = 1800
 _ORIENTATION_TAG = 0x0112
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -56,6 +60,14 @@ def read_upright(source: PhotoSource, longest_side: int) -> Image.Image:
     return _read(source, scaled)
 
 
+def read_stream(stream: BinaryIO) -> io.BytesIO:
+    """All of a pipe, which decoders cannot read as it comes."""
+    content = stream.read(MAX_STREAM_MEGABYTES * 1_000_000 + 1)
+    if len(content) > MAX_STREAM_MEGABYTES * 1_000_000:
+        raise _RefusalError(f"the piped input is over the limit of {MAX_STREAM_MEGABYTES} MB")
+    return io.BytesIO(content)
+
+
 def name_of(source: PhotoSource) -> str:
     if isinstance(source, (str, os.PathLike)):
         return os.fspath(source)
@@ -69,18 +81,18 @@ def _read(source: PhotoSource, size_for: Callable[[Size], Size]) -> Image.Image:
         if isinstance(source, np.ndarray):
             return _resized(_from_array(source), size_for)
         with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
-            return _resized(_open(file), size_for)
+            return _resized(_open(file if file.seekable() else read_stream(file)), size_for)
     except Exception as error:  # Decoders raise a dozen unrelated types on damaged input.
         raise PhotoError(name_of(source), _cause(error)) from error
 
 
-class _Refusal(Exception):
+class _RefusalError(EdgeDermError):
     """A cause that is already worded for the user."""
 
 
 def _from_array(pixels: Pixels) -> Image.Image:
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or pixels.size == 0:
-        raise _Refusal(
+        raise _RefusalError(
             f"an array must be uint8 RGB, height x width x 3, not {pixels.dtype} {pixels.shape}"
         )
     return Image.fromarray(pixels)
@@ -89,7 +101,7 @@ def _from_array(pixels: Pixels) -> Image.Image:
 def _open(file: BinaryIO) -> Image.Image:
     head = file.read(12)
     if not head:
-        raise _Refusal("the file is empty")
+        raise _RefusalError("the file is empty")
     file.seek(0)
     if head[4:8] == b"ftyp":
         from pi_heif import HeifImageFile  # Slow to import, and few photos need it.
@@ -99,29 +111,44 @@ def _open(file: BinaryIO) -> Image.Image:
         return Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
         if head.startswith(_SIGNATURES):
-            raise _Refusal("the file is cut short or damaged") from None
-        raise _Refusal("the file is not a JPEG, PNG, WebP, TIFF, BMP or HEIC image") from None
+            raise _RefusalError("the file is cut short or damaged") from None
+        raise _RefusalError("the file is not a JPEG, PNG, WebP, TIFF, BMP or HEIC image") from None
 
 
 def _resized(image: Image.Image, size_for: Callable[[Size], Size]) -> Image.Image:
     if image.width * image.height > _MAX_PIXELS:
-        raise _Refusal(_TOO_LARGE)
-    # A JPEG decodes straight to 1/2, 1/4 or 1/8 scale; `frame` leaves out the padded edge.
-    draft = image.draft(None, size_for(image.size)) if image.format in ("JPEG", "MPO") else None
-    frame = draft[1] if draft else None
-    image.load()
+        raise _RefusalError(_TOO_LARGE)
+    decoded, frame = image, None
+    if isinstance(image, JpegImageFile):
+        decoded, frame = _reduced_jpeg(image, size_for(image.size))
+    decoded.load()
     # Read after loading: the TIFF and HEIC decoders turn the image and clear the tag themselves.
     turn = _TURN_UPRIGHT.get(image.getexif().get(_ORIENTATION_TAG, 1))
-    profile = image.info.get("icc_profile")
-    small = with_plain_channels(image).resize(
-        size_for(image.size), Image.Resampling.HAMMING, frame, reducing_gap=3.0
-    )
-    small = to_srgb(small, profile)
+    small = _scaled(with_plain_channels(decoded), size_for(image.size), frame)
+    small = to_srgb(small, image.info.get("icc_profile"))
     return small if turn is None else small.transpose(turn)
 
 
+def _reduced_jpeg(image: JpegImageFile, wanted: Size) -> tuple[Image.Image, Extent]:
+    """The JPEG at 1/2, 1/4 or 1/8 scale, and its extent without the padded edge."""
+    if image.info.get("progressive") and min(image.size) >= _LARGE_PROGRESSIVE_SIDE:
+        from edge_runtime.progressive import block_means  # Rarely needed.
+
+        if (means := block_means(image)) is not None:
+            return means, (image.width / 8, image.height / 8)
+    draft = image.draft(None, wanted)
+    return image, draft[1][2:] if draft else image.size
+
+
+def _scaled(image: Image.Image, size: Size, extent: Extent | None) -> Image.Image:
+    width, height = extent or image.size
+    if 0 < height - size[1] <= 1:  # HAM10000 at half scale: dropping a row saves a whole pass.
+        image, height = image.crop((0, 0, image.width, size[1])), size[1]
+    return image.resize(size, Image.Resampling.HAMMING, (0, 0, width, height), reducing_gap=3.0)
+
+
 def _cause(error: Exception) -> str:
-    if isinstance(error, _Refusal):
+    if isinstance(error, _RefusalError):
         return str(error)
     if isinstance(error, Image.DecompressionBombError):
         return _TOO_LARGE

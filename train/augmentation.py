@@ -7,12 +7,12 @@ import tensorflow as tf
 _EARLY_SIDE = 160
 
 
-def augment(images: tf.Tensor, seed: tf.Tensor, early: bool) -> tf.Tensor:
+def augment(batch: tf.Tensor, seed: tf.Tensor, early: bool) -> tf.Tensor:
     """A uint8 batch to float pixels from 0 to 255. The same seed gives the same result.
 
     `early` in training the output is smaller, which halves the cost of a step.
     """
-    count, source_side = images.shape[0], images.shape[1]
+    count, source_side = batch.shape[0], batch.shape[1]
     side = _EARLY_SIDE if early else source_side
     draws = iter(tf.unstack(tf.random.stateless_uniform((20, count), seed)))
 
@@ -36,7 +36,7 @@ def augment(images: tf.Tensor, seed: tf.Tensor, early: bool) -> tf.Tensor:
     x_offset = source_centre - centre * (xx + xy) + shift_x
     y_offset = source_centre - centre * (yx + yy) + shift_y
     x = tf.raw_ops.ImageProjectiveTransformV3(
-        images=tf.cast(images, tf.float32),
+        images=tf.cast(batch, tf.float32),
         transforms=tf.stack([xx, xy, x_offset, yx, yy, y_offset, zero, zero], axis=1),
         output_shape=(side, side),
         fill_value=0.0,

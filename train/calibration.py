@@ -13,7 +13,10 @@ _PULL_TO_UNCHANGED = 1.0
 
 
 def calibrate(
-    dense: keras.layers.Dense, logits: NDArray[np.float32], truth: Truth, prior: NDArray[np.float64]
+    dense: keras.layers.Dense,
+    logits: NDArray[np.float32],
+    truth: Truth,
+    prior: NDArray[np.floating],
 ) -> None:
     """Fit the probabilities to a population whose classes occur in the proportions `prior`."""
     weights = prior[truth] / np.bincount(truth)[truth]

@@ -87,6 +87,6 @@ def _open_checkpoint(model: str, backbones: Path | None) -> tuple[Sequence[str],
         network = checkpoint.network(backbones)
         images = track(read_pixels(samples, INPUT_SIDE), "Scoring", len(samples))
         batches = iter(lambda: list(islice(images, _BATCH_SIZE)), [])
-        return np.concatenate([network.predict_on_batch(np.float32(batch)) for batch in batches])
+        return np.concatenate([network.predict_on_batch(np.stack(batch)) for batch in batches])
 
     return checkpoint.run.labels, checkpoint.split, predict

@@ -63,9 +63,9 @@ def head_on_features(fm6: keras.Model, features: NDArray[np.float16]) -> keras.M
     return head
 
 
-def drop_features(rows: tf.Tensor, seed: tf.Tensor, early: bool) -> tf.Tensor:
+def drop_features(batch: tf.Tensor, seed: tf.Tensor, early: bool) -> tf.Tensor:
     """Dropout stands in for augmentation, which cached features cannot have."""
-    return tf.nn.experimental.stateless_dropout(tf.cast(rows, tf.float32), 0.2, seed)
+    return tf.nn.experimental.stateless_dropout(tf.cast(batch, tf.float32), 0.2, seed)
 
 
 def _window_averages(cnn_map: tf.Tensor) -> list[tf.Tensor]:

@@ -67,7 +67,7 @@ def _fm6(pixels: KerasTensor, architecture: Architecture, source: WeightSource) 
 
 def _depthwise(cnn_map: KerasTensor, branch: str) -> KerasTensor:
     name = f"{branch}_depthwise"
-    return layers.DepthwiseConv2D(3, padding="same", use_bias=False, name=name)(cnn_map)
+    return layers.DepthwiseConv2D(3, padding="same", name=name)(cnn_map)
 
 
 def _patch_map(tokens: KerasTensor) -> KerasTensor:

@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from edge_runtime.files import replacing
 from edge_runtime.spreadsheets import writing_csv
 
-Field = NDArray[np.float32]
+Field = NDArray[np.floating]
 Colour = tuple[int, int, int]
 
 WIDTH, HEIGHT = 600, 450
@@ -107,7 +107,7 @@ def _with_structure(pigment: Field, look: _Look, random: np.random.Generator) ->
     # A pigment network: dark lines where fine noise crosses zero, and a few dots.
     lines = np.exp(-((_noise(random, 7) / 0.5) ** 2)) * _step(_noise(random, 60) + 0.8, 0.6)
     dots = _step(_noise(random, 7) - 2, 0.15)
-    return pigment * (1.06 - (0.2 * lines + 0.3 * dots)[..., None] * np.float32([0.9, 1.05, 1.1]))
+    return pigment * (1.06 - (0.2 * lines + 0.3 * dots)[..., None] * np.array([0.9, 1.05, 1.1]))
 
 
 def _noise(random: np.random.Generator, wavelength: int) -> Field:

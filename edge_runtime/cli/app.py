@@ -15,7 +15,7 @@ from edge_runtime.errors import CheckFailedError, EdgeDermError
 from edge_runtime.progress import note
 
 _ENTRY_POINT_GROUP = "edge_derm.commands"
-_PLAIN: dict[str, Any] = {
+PLAIN_OUTPUT: dict[str, Any] = {
     "add_completion": False,
     "pretty_exceptions_enable": False,
     "rich_markup_mode": None,
@@ -30,7 +30,7 @@ class _WithEntryPoints(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in self.commands or cmd_name not in (added := _added_commands()):
             return self.commands.get(cmd_name)
-        subcommand = typer.Typer(**_PLAIN)
+        subcommand = typer.Typer(**PLAIN_OUTPUT)
         subcommand.command(cmd_name)(added[cmd_name].load())
         return typer.main.get_command(subcommand)
 
@@ -41,7 +41,7 @@ def _added_commands() -> dict[str, Any]:
     return {entry.name: entry for entry in entry_points(group=_ENTRY_POINT_GROUP)}
 
 
-app = typer.Typer(cls=_WithEntryPoints, no_args_is_help=True, **_PLAIN)
+app = typer.Typer(cls=_WithEntryPoints, no_args_is_help=True, **PLAIN_OUTPUT)
 app.command()(infer)
 
 
@@ -65,13 +65,18 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    run(app, "edge-derm", arguments)
+
+
+def run(program: typer.Typer, name: str, arguments: list[str] | None = None) -> None:
+    """Run a command line, showing a fault in its input as one line and not as a traceback."""
     hide_native_logs()
     # Pillow warns about the same damage that the photo's own error line reports.
     warnings.filterwarnings("ignore", module="PIL")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="edge-derm")
+        program(arguments, prog_name=name)
     except EdgeDermError as error:
         note(f"error: {error}")
         sys.exit(1 if isinstance(error, CheckFailedError) else 2)

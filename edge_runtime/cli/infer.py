@@ -15,11 +15,11 @@ from edge_runtime.cli import reports
 from edge_runtime.errors import EdgeDermError, PhotoError
 from edge_runtime.folders import files_under, is_photo
 from edge_runtime.model_store import DEFAULT_MODEL
+from edge_runtime.photo import read_stream
 from edge_runtime.prediction import Prediction
 from edge_runtime.progress import track
 
 _STANDARD_INPUT = "-"
-_MAX_INPUT_MEGABYTES = 1000
 
 
 def infer(
@@ -56,7 +56,7 @@ def infer(
         raise EdgeDermError(f"{csv}: --csv would overwrite a photo; give it a name such as out.csv")
     classifier = Classifier(model, threads=threads)
     jobs = [job for path in paths for job in _expand(path)]
-    piped = _read_standard_input() if _STANDARD_INPUT in paths else b""
+    piped = read_stream(sys.stdin.buffer).getvalue() if _STANDARD_INPUT in paths else b""
 
     def source(name: str) -> str | bytes:
         return piped if name == _STANDARD_INPUT else name
@@ -79,7 +79,9 @@ def infer(
             show(answer, overlays.write(source(name), answer) if overlays else None)
             if add_row:
                 add_row(answer)
-    if not as_json and failures < len(jobs):
+        if failures == len(jobs):
+            raise typer.Exit(1)  # From inside the block, so that an earlier table stays.
+    if not as_json:
         reports.print_footer(classifier.info)
     raise typer.Exit(1 if failures else 0)
 
@@ -104,11 +106,3 @@ def _answers(
         yield classifier.predict(photos[0])
     except PhotoError as error:
         yield error
-
-
-def _read_standard_input() -> bytes:
-    limit = _MAX_INPUT_MEGABYTES * 1_000_000
-    content = sys.stdin.buffer.read(limit + 1)
-    if len(content) > limit:
-        raise EdgeDermError(f"-: the input is larger than the limit of {_MAX_INPUT_MEGABYTES} MB")
-    return content

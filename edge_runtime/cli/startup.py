@@ -14,8 +14,7 @@ def hide_native_logs() -> None:
     """
     if os.environ.get("EDGE_DERM_VERBOSE") or sys.stderr is not sys.__stderr__:
         return
-    encoding = sys.stderr.encoding
-    sys.stderr = os.fdopen(os.dup(2), "w", 1, encoding=encoding, errors="backslashreplace")
+    sys.stderr = os.fdopen(os.dup(2), "w", 1, errors="backslashreplace")
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
 

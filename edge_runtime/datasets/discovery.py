@@ -15,6 +15,7 @@ from edge_runtime.labels import DIAGNOSES, canonical_label
 
 DUPLICATES_TABLE = "known_duplicates.csv"
 _PART_FOLDERS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+_IMAGE_FOLDER = re.compile(r"images|input|part[ _-]?\d")
 _SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods")
 
 
@@ -137,7 +138,7 @@ def _from_class_folders(
             "give --data a folder that holds a folder for each class"
         )
     # Image folders such as HAM10000_images_part_1 mean that the table is lost, not two classes.
-    if not labels or all("image" in label or "input" in label for label in labels):
+    if not labels or all(map(_IMAGE_FOLDER.search, labels)):
         unread = [p for p in others if p.suffix.lower() in (".csv", ".tab", *_SPREADSHEET_SUFFIXES)]
         hint = f"; {unread[0].name} is not CSV text with image_id and dx columns" if unread else ""
         raise DataError(f"{root}: no label table, and no folder for each class{hint}")

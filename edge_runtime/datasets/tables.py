@@ -20,8 +20,6 @@ _LABEL_COLUMNS = ("dx", "label", "diagnosis", "class")
 _LESION_COLUMN = "lesionid"
 _TWIN_COLUMN = "samelesionas"
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "-", "?")
-_ONE = re.compile(r"1([.,]0*)?|true", re.IGNORECASE)
-_ZERO = re.compile(r"0?([.,]0*)?|false", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -126,13 +124,20 @@ def _one_hot_columns(
         values = [value for _, cells in body if (value := _cell(cells, index))]
         if not values:
             return titles[index].lower() in DIAGNOSES
-        binary = sum(bool(_ONE.fullmatch(value) or _ZERO.fullmatch(value)) for value in values)
-        return binary > 0.75 * len(values)
+        return sum(_mark(value) in (0, 1) for value in values) > 0.75 * len(values)
 
     classes = {index: titles[index] for index in candidates if is_binary(index)}
     return classes if len(classes) > 1 else {}
 
 
 def _one_hot_label(cells: list[str], classes: dict[int, str]) -> str:
-    marked = [index for index in classes if not _ZERO.fullmatch(_cell(cells, index))]
-    return classes[marked[0]] if len(marked) == 1 and _ONE.fullmatch(cells[marked[0]]) else ""
+    marks = {index: _mark(_cell(cells, index)) for index in classes}
+    marked = [index for index, mark in marks.items() if mark != 0]
+    return classes[marked[0]] if len(marked) == 1 and marks[marked[0]] == 1 else ""
+
+
+def _mark(text: str) -> float | None:
+    try:
+        return float({"": 0, "false": 0, "true": 1}.get(text.lower(), text.replace(",", ".")))
+    except ValueError:
+        return None

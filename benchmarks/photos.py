@@ -1,0 +1,27 @@
+"""Photos to time."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from edge_runtime.errors import DataError
+from edge_runtime.folders import files_under, is_photo
+
+
+def photos_in(folder: Path) -> list[Path]:
+    if photos := [Path(path) for path in files_under(str(folder)) if is_photo(path)]:
+        return photos
+    raise DataError(f"{folder}: the folder holds no photos")
+
+
+def enlarged(photo: Path, megapixels: int, path: Path, progressive: bool = False) -> Path:
+    """A 4:3 JPEG as a phone writes it. Added sensor noise keeps the file realistically large."""
+    height = round((megapixels * 1e6 * 3 / 4) ** 0.5)
+    with Image.open(photo) as original:
+        pixels = np.array(original.convert("RGB").resize((height * 4 // 3, height)))
+    random = np.random.default_rng(0)
+    for row in pixels:
+        row[:] = (row + random.normal(0, 3, (len(row), 1))).clip(0, 255)
+    Image.fromarray(pixels).save(path, quality=92, progressive=progressive)
+    return path

@@ -1,0 +1,179 @@
+import dataclasses
+import json
+import pickle
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from edge_runtime import Classifier, ModelError, PhotoError
+from edge_runtime.engine import Outputs
+from edge_runtime.model_store import find_model, user_folder
+from edge_runtime.overlay import draw_gradcam
+from edge_runtime.self_test import pattern
+from edge_runtime.triage import Thresholds
+from train.synthetic import draw_lesion
+
+
+def parts(classifier):
+    with zipfile.ZipFile(classifier.path) as archive:
+        fields = json.loads(archive.read("edge-derm.json"))
+    return classifier.path.read_bytes()[: fields["graph_bytes"]], fields
+
+
+def with_metadata(classifier, path, **changes):
+    graph, fields = parts(classifier)
+    path.write_bytes(graph)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("edge-derm.json", json.dumps(fields | changes))
+    return path
+
+
+def test_the_example_gets_a_full_answer(classifier, example):
+    answer = classifier.predict(example)
+    chances = answer.probabilities
+    assert list(chances) == ["akiec", "bcc", "bkl", "df", "mel", "nv", "vasc"]
+    assert sum(chances.values()) == pytest.approx(1, abs=1e-5)
+    assert len(set(chances.values())) == 7, "the ISIC scorer counts a tie as wrong"
+    assert (answer.top, answer.triage, answer.model) == ("mel", "urgent", "lite-int8")
+    assert answer.differential[0] == ("mel", chances["mel"])
+    assert answer.malignant_probability == pytest.approx(
+        chances["mel"] + chances["bcc"] + chances["akiec"]
+    )
+
+
+def test_a_prediction_is_frozen_and_can_cross_processes(classifier, example):
+    answer = classifier.predict(example)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        answer.top = "nv"
+    with pytest.raises(TypeError):
+        answer.probabilities["mel"] = 0
+    assert pickle.loads(pickle.dumps(answer)) == answer
+
+
+def test_path_bytes_and_array_agree(classifier, tmp_path):
+    image = draw_lesion("nv", seed=1)
+    image.save(path := tmp_path / "a.png")
+    sources = (path, str(path), path.read_bytes(), np.asarray(image))
+    first, *others = (classifier.predict(source).probabilities for source in sources)
+    assert others == [first] * 3
+
+
+def test_batches_and_threads_give_the_single_answers_in_order(classifier):
+    photos = [np.asarray(draw_lesion(label, 0)) for label in ("nv", "mel", "vasc", "bcc")] * 5
+    expected = [classifier.predict(photo) for photo in photos]
+    *answers, failure = Classifier(threads=3).predict_many([*photos, b""])
+    assert answers == expected
+    assert isinstance(failure, PhotoError) and failure.cause == "the file is empty"
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(classifier.predict, photos)) == expected
+
+
+@given(st.floats(0, 1) | st.none())
+def test_nothing_is_routine_without_fitted_thresholds(classifier, probability):
+    expected = "urgent" if probability is not None and probability >= 0.5 else "review"
+    assert classifier.info.thresholds.triage(probability) == expected
+
+
+def test_fitted_thresholds_allow_routine_but_never_for_nan():
+    levels = [Thresholds(0.4, 0.05).triage(p) for p in (0.04, 0.05, 0.4, float("nan"))]
+    assert levels == ["routine", "review", "urgent", "review"]
+
+
+@pytest.mark.parametrize("centre", [(0.27, 0.3), (0.73, 0.3), (0.27, 0.7), (0.73, 0.7)])
+def test_the_heat_follows_the_lesion(classifier, centre):
+    photo = np.asarray(draw_lesion("vasc", seed=0, centre=centre))
+    answer = classifier.predict(photo)
+    heat = answer.gradcam("vasc") ** 2
+    cells = (np.arange(7) + 0.5) / 7
+    found = (heat.sum(0) @ cells / heat.sum(), heat.sum(1) @ cells / heat.sum())
+    assert found == pytest.approx(centre, abs=0.12)
+
+    overlay = np.asarray(draw_gradcam(photo, answer, "vasc"))[:450].astype(int)
+    greening = overlay[..., 1] - photo[..., 1]
+    row, column = np.unravel_index(greening.argmax(), greening.shape)
+    assert (column / 600, row / 450) == pytest.approx(centre, abs=0.2)
+
+
+def test_the_overlay_is_upright(classifier, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    draw_lesion("nv", 0).save(path := tmp_path / "a.jpg", exif=exif)
+    assert draw_gradcam(path, classifier.predict(path)).size == (450, 600 + 72)
+
+
+def test_the_packaged_model_is_small_and_says_where_it_came_from(classifier):
+    assert classifier.path.stat().st_size <= 6_000_000
+    assert classifier.info.licence == "CC-BY-NC-4.0"
+    assert classifier.info.trained_on.startswith("HAM10000")
+
+
+def test_other_kernels_pass_the_self_test(classifier):
+    reference = Interpreter(
+        str(classifier.path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF
+    )
+    outputs = reference.get_signature_runner()(image=pattern(224)[None])
+    assert classifier.info.self_test.accepts(Outputs(**{k: v[0] for k, v in outputs.items()}))
+
+
+def test_a_changed_byte_or_a_cut_anywhere_in_the_graph_is_refused(classifier, tmp_path):
+    whole, path = classifier.path.read_bytes(), tmp_path / "damaged.tflite"
+
+    @given(st.integers(0, len(parts(classifier)[0]) - 1))
+    def check(position):
+        flipped = whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :]
+        for content in (flipped, whole[:position]):
+            path.write_bytes(content)
+            with pytest.raises(ModelError, match=r"damaged\.tflite: .*(damaged|not a TFLite)"):
+                Classifier(path)
+
+    check()
+
+
+def test_a_model_without_our_metadata_is_refused(classifier, tmp_path):
+    (tmp_path / "plain.tflite").write_bytes(parts(classifier)[0])
+    with pytest.raises(ModelError, match=r"plain\.tflite: no edge-derm metadata"):
+        Classifier(tmp_path / "plain.tflite")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format_version": 2}, "model format 2 needs a newer edge-derm"),
+        ({"labels": ["mel"], "malignant": []}, "labels do not match"),
+        ({"malignant": ["scc"]}, "metadata is damaged"),
+        ({"thresholds": None}, "metadata is damaged"),
+        ({"input_size": 100}, "LiteRT cannot run this model"),
+        ({"self_test": {"probabilities": [0] * 7, "class_maps": [1] * 343}}, "fails its self-test"),
+    ],
+)
+def test_wrong_metadata_is_refused(classifier, tmp_path, changes, message):
+    with pytest.raises(ModelError, match=message):
+        Classifier(with_metadata(classifier, tmp_path / "m.tflite", **changes))
+
+
+def test_without_malignant_labels_every_photo_goes_to_review(classifier, example, tmp_path):
+    model = with_metadata(classifier, tmp_path / "m.tflite", malignant=[], added_later=1)
+    answer = Classifier(model).predict(example)
+    assert (answer.malignant_probability, answer.triage) == (None, "review")
+
+
+def test_names_resolve_to_the_package_then_the_folder_then_the_store(
+    classifier, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EDGE_DERM_HOME", str(tmp_path / "store"))
+    with pytest.raises(ModelError, match="edge-derm convert --quantize int8"):
+        find_model("fm6")
+    user_folder().mkdir()
+    (tmp_path / "store/fm6-int8.tflite").touch()
+    assert find_model("fm6") == tmp_path / "store/fm6-int8.tflite"
+    (tmp_path / "fm6-int8.tflite").touch()
+    (tmp_path / "lite-int8.tflite").touch()
+    assert find_model("fm6").absolute() == tmp_path / "fm6-int8.tflite"
+    assert find_model("lite") == classifier.path

@@ -1,0 +1,130 @@
+import csv
+import os
+import shutil
+import sys
+
+import pytest
+from PIL import Image
+
+
+def rows(path):
+    return list(csv.reader(path.read_text(encoding="utf-8").splitlines()))
+
+
+def copies(example, folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(example, folder / name)
+
+
+def test_the_default_output_is_a_ranked_differential(edge_derm, classifier, example):
+    done, expected = edge_derm("infer", example), classifier.predict(example)
+    lines = done.out.splitlines()
+    assert (done.status, done.err) == (0, "")
+    assert lines[1] == (
+        f"  triage: urgent (probability of malignancy {expected.malignant_probability:.1%})"
+    )
+    assert [line.split()[:2] for line in lines[2:9]] == [
+        [label, f"{probability:.1%}"] for label, probability in expected.differential
+    ]
+    assert "not a medical device" in done.out
+
+
+def test_json_keeps_order_and_goes_on_after_bad_files(edge_derm, classifier, example, tmp_path):
+    (tmp_path / "cut.jpg").write_bytes(example.read_bytes()[:9000])
+    (tmp_path / "empty").mkdir()
+    paths = ("cut.jpg", example, "gone.jpg", "empty", "-")
+    done = edge_derm("infer", *paths, "--json", cwd=tmp_path, stdin=example.read_bytes())
+    cut, answer, gone, empty, piped = done.lines
+    assert (done.status, done.err) == (1, "")
+    assert cut == {"image": "cut.jpg", "error": "the file is cut short"}
+    assert gone == {"image": "gone.jpg", "error": "no such file or directory"}
+    assert empty == {"image": "empty", "error": "the folder holds no photos"}
+    assert list(answer.pop("timing_ms")) == ["decode", "infer", "total"]
+    expected = classifier.predict(example)
+    assert answer == {
+        "image": str(example),
+        "model": "lite-int8",
+        "backend": "cpu",
+        "top": "mel",
+        "probabilities": expected.probabilities,
+        "malignant_probability": expected.malignant_probability,
+        "triage": "urgent",
+        "flags": [],
+    }
+    assert (piped["image"], piped["probabilities"]) == ("-", answer["probabilities"])
+
+
+def test_a_bad_file_is_one_line_on_standard_error(edge_derm, tmp_path):
+    (tmp_path / "a.jpg").touch()
+    done = edge_derm("infer", "a.jpg", cwd=tmp_path)
+    assert (done.status, done.out, done.err) == (1, "", "error: a.jpg: the file is empty\n")
+
+
+def test_a_folder_yields_its_photos_and_nothing_else(edge_derm, example, tmp_path):
+    copies(example, tmp_path, "b.JPG", "a.png", "export.dat", "sub/痣.jpg")
+    copies(example, tmp_path, "._b.JPG", "__MACOSX/c.jpg", ".cache/d.jpg", "a.gradcam.png")
+    (tmp_path / "notes.txt").write_text("not a photo")
+    (tmp_path / "sub/loop").symlink_to(tmp_path)
+    done = edge_derm("infer", ".", "--json", cwd=tmp_path)
+    names = [line["image"] for line in done.lines]
+    assert (done.status, names) == (0, ["./a.png", "./b.JPG", "./export.dat", "./sub/痣.jpg"])
+
+
+def test_csv_is_the_isic_format_and_safe_in_a_spreadsheet(edge_derm, classifier, example, tmp_path):
+    copies(example, tmp_path, "ISIC_1.jpg", "=1+1.jpg", "x/ISIC_1.jpg")
+    edge_derm("infer", "ISIC_1.jpg", "=1+1.jpg", "x", "gone.jpg", "--csv", "o.csv", cwd=tmp_path)
+    header, *body = rows(tmp_path / "o.csv")
+    assert header == ["image", "MEL", "NV", "BCC", "AKIEC", "BKL", "DF", "VASC"]
+    assert [row[0] for row in body] == ["ISIC_1", "'=1+1", "x/ISIC_1.jpg"]
+    expected = classifier.predict(example).probabilities
+    assert [float(cell) for cell in body[0][1:]] == [expected[c.lower()] for c in header[1:]]
+
+
+def test_csv_never_replaces_a_photo_or_empties_a_table(edge_derm, example, tmp_path):
+    copies(example, tmp_path, "a.jpg", "b.jpg")
+    assert edge_derm("infer", "--csv", "a.jpg", "b.jpg", cwd=tmp_path).status == 2
+    assert (tmp_path / "a.jpg").read_bytes() == example.read_bytes()
+    (tmp_path / "o.csv").write_text("earlier results")
+    assert edge_derm("infer", "typo.jpg", "--csv", "o.csv", cwd=tmp_path).status == 1
+    assert (tmp_path / "o.csv").read_text() == "earlier results"
+
+
+def test_each_photo_gets_its_own_overlay(edge_derm, example, tmp_path):
+    copies(example, tmp_path, "x/a.jpg", "y/a.jpg")
+    done = edge_derm("infer", ".", "--explain", "gradcam", "--out", "maps", "--json", cwd=tmp_path)
+    written = [line["gradcam"] for line in done.lines]
+    assert written == ["maps/a.gradcam.png", "maps/a-2.gradcam.png"]
+    with Image.open(tmp_path / written[1]) as overlay:
+        assert overlay.size == (600, 522)
+
+
+def test_a_pipe_is_read_like_a_file(edge_derm, example):
+    done = edge_derm("infer", "/dev/stdin", "--json", stdin=example.read_bytes())
+    assert done.lines[0]["top"] == "mel"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_odd_names_cannot_drive_the_terminal_or_stop_the_run(edge_derm, example, tmp_path):
+    copies(example, tmp_path, "\x1b[2J.jpg", os.fsdecode(b"caf\xe9.jpg"))
+    done = edge_derm("infer", ".", "--csv", "o.csv", "--explain", "gradcam", cwd=tmp_path)
+    assert (done.status, done.out.count("triage: urgent")) == (0, 2)
+    assert "\x1b" not in done.out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--model", "nothing"], "nothing: no such model"),
+        (["--model", "gone.tflite"], "gone.tflite: No such file"),
+        (["--threads", "0"], "--threads"),
+        (["--delegate", "gpu"], "--delegate"),
+        (["--explain", "lime"], "--explain"),
+        (["-", "-"], "standard input can be read only once"),
+        (["--csv", "/dev/null/o.csv"], "/dev/null"),
+    ],
+)
+def test_a_wrong_call_exits_with_2(edge_derm, example, options, message):
+    done = edge_derm("infer", example, *options)
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err
