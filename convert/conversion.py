@@ -72,12 +72,12 @@ def _measured(
         _part(checkpoint, dataset, "validation"),
     )
     reference = _float_graph(checkpoint, backbones)
-    ranges = None
-    if form == "int8":
+    plan, ranges = plan_for(checkpoint.run.architecture, form), None
+    if "static" in plan.values():
         sample = calibration_sample(train, checkpoint.run.recipe.seed)
         images = track(read_pixels(sample, INPUT_SIDE), "Calibrating", len(sample))
         ranges = measure_ranges(reference, images)
-    graph = quantise(reference, plan_for(checkpoint.run.architecture.model, form), ranges)
+    graph = quantise(reference, plan, ranges)
     note(f"Checking on {len(validation):,} validation images")
     measured = checks.compare_with_float(
         truth_of(validation, checkpoint.run.labels),
@@ -94,7 +94,7 @@ def _replayed(
 ) -> tuple[bytes, Record]:
     reference = _float_graph(checkpoint, backbones)
     checks.check_float_rebuild(record.float_outputs, _on_pattern(reference))
-    plan = plan_for(checkpoint.run.architecture.model, form)
+    plan = plan_for(checkpoint.run.architecture, form)
     graph = quantise(reference, plan, record.ranges if form == "int8" else None)
     outputs = _on_pattern(graph)
     if form == "int8":

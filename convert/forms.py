@@ -2,21 +2,32 @@
 
 from typing import Literal
 
+from train.architecture import Architecture
+
 Form = Literal["int8", "dynamic", "fp16", "none"]
 Arithmetic = Literal["static", "dynamic", "fp16"]
-# Keyed by a pattern for the layer's name. Layers that match nothing stay float, as the head does.
+# Keyed by a pattern for the start of a layer's path. What matches nothing stays float, as the
+# normalisation of the input and the head always do.
 Plan = dict[str, Arithmetic]
 
-_BACKBONES = "(mobilenet|efficientnet|densenet|resnet|vit)"
+_BACKBONES = r"(mobilenet|efficientnet|densenet|resnet|vit)(?!_normalise|_depthwise)"
 _INT8_PLANS: dict[str, Plan] = {
-    "lite": {_BACKBONES: "static"},
-    # A few ViT channels carry values far larger than the rest, which no fixed 8-bit range can
-    # hold; scaling each token as it comes does.
-    "fm6": {"densenet": "static", "resnet": "static", "vit": "dynamic"},
+    # The stem and the first block have 16 channels of very unequal scale, and stay float.
+    "mobilenet_v3_large": {r"mobilenet\w*/blocks\.[1-6]": "static"},
+    # Fixed ranges cost FM6's features far more precision than they save time. The layers left
+    # float are few and early, and gave most of the remaining error.
+    "fm6": {
+        r"densenet[_\d]*/(?!conv1)": "dynamic",
+        r"resnet[_\d]*/(?!conv1|stack0_block0)": "dynamic",
+        r"vit[_\d]*/": "dynamic",
+    },
 }
 
 
-def plan_for(model: str, form: Form) -> Plan:
+def plan_for(architecture: Architecture, form: Form) -> Plan:
     if form == "none":
         return {}
-    return _INT8_PLANS[model] if form == "int8" else {_BACKBONES: form}
+    if form != "int8":
+        return {_BACKBONES: form}
+    own = _INT8_PLANS.get(architecture.model) or _INT8_PLANS.get(architecture.backbone)
+    return own or {_BACKBONES: "static"}

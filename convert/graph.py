@@ -3,11 +3,13 @@
 import keras
 import tensorflow as tf
 
+from convert.rewrites import rewrite_for_export
 from train.architecture import INPUT_SIDE
 
 
 def float_graph(network: keras.Model) -> bytes:
-    """uint8 RGB in; probabilities, class maps and features out."""
+    """uint8 RGB in; probabilities, class maps and features out. Uses up `network`."""
+    rewrite_for_export(network)
     body = keras.Model(network.input, network.get_layer("average").input, name="body")
     kernel, bias = network.get_layer("logits").get_weights()
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from numpy.typing import NDArray
 
 from edge_runtime.datasets import Sample
 from edge_runtime.errors import CheckFailedError
@@ -17,6 +19,10 @@ from edge_runtime.parallel import usable_cores
 from edge_runtime.photo import Pixels
 
 CALIBRATION_IMAGES = 210
+_VALUES_PER_IMAGE = 2048
+_CLIPPED_SHARES = (0, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3)
+# Squared error would stretch the ranges for rare huge values that barely move the answer.
+_ERROR_POWER = 1.3
 
 
 @dataclass(frozen=True)
@@ -51,21 +57,43 @@ def calibration_sample(train: Sequence[Sample], seed: int) -> list[Sample]:
     return [sample for sample in in_turn if sample is not None][:CALIBRATION_IMAGES]
 
 
-def measure_ranges(graph: bytes, images: Iterable[Pixels], quantile: float = 0.9) -> Ranges:
-    """Each range holds the extremes of a share `quantile` of the images, in whatever order."""
+def measure_ranges(graph: bytes, images: Iterable[Pixels]) -> Ranges:
+    """The ranges that lose least on `images`, in whatever order they come."""
     interpreter = _interpreter(graph)
     interpreter.allocate_tensors()
     tensors, digest = _activations(interpreter)
     image_index = interpreter.get_input_details()[0]["index"]
-    views = [interpreter.tensor(tensor["index"]) for tensor in tensors]
-    extremes = []
+    drawn: list[list[NDArray[np.float32]]] = [[] for _ in tensors]
     for pixels in images:
         interpreter.set_tensor(image_index, pixels[None])
         interpreter.invoke()
-        extremes.append([(view().min(), view().max()) for view in views])
-    lows, highs = np.moveaxis(np.array(extremes), 2, 0)
-    limits = zip(np.quantile(lows, 1 - quantile, 0), np.quantile(highs, quantile, 0), strict=True)
-    return Ranges(digest, [[float(f"{value:.6g}") for value in pair] for pair in limits])
+        places = np.random.default_rng(zlib.crc32(pixels.tobytes())).random(_VALUES_PER_IMAGE)
+        for values, tensor in zip(drawn, tensors, strict=True):
+            indices = (places * tensor["shape"].prod()).astype(int)
+            values.append(interpreter.tensor(tensor["index"])().take(indices))
+
+    operators = interpreter._get_ops_details()
+    before_swish = {o["inputs"][0] for o in operators if o["op_name"] == "HARD_SWISH"}
+    # Hard-swish is zero below -3, so no levels need be spent there.
+    floors = [-3 if tensor["index"] in before_swish else -np.inf for tensor in tensors]
+    pooled = (
+        np.concatenate(v, dtype=np.float32).clip(f) for v, f in zip(drawn, floors, strict=True)
+    )
+    return Ranges(digest, [_best_range(values) for values in pooled])
+
+
+def _best_range(values: NDArray[np.float32]) -> list[float]:
+    """Weigh the error of clipping the tails against that of coarser steps."""
+    values = np.sort(values)
+
+    def error(clipped: int) -> float:
+        low, high = values[clipped], values[-1 - clipped]
+        excess = np.concatenate([low - values[:clipped], values[len(values) - clipped :] - high])
+        rounding = ((high - low) / 255 / 2) ** _ERROR_POWER / (_ERROR_POWER + 1)
+        return float((excess**_ERROR_POWER).sum() / len(values) + rounding)
+
+    best = min((int(share * len(values)) for share in _CLIPPED_SHARES), key=error)
+    return [float(f"{limit:.6g}") for limit in (values[best], values[-1 - best])]
 
 
 def _interpreter(graph: bytes) -> Interpreter:

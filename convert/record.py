@@ -25,7 +25,7 @@ class Record:
     def load(cls, path: Path) -> "Record":
         fields = json.loads(path.read_bytes())
         return cls(
-            Ranges(**fields["ranges"]),
+            fields["ranges"] and Ranges(**fields["ranges"]),
             fields["measured"],
             SelfTest(**fields["float_outputs"]),
             SelfTest(**fields["outputs"]),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 INPUT_SIDE = 224
 # The first is the default. FM6's choice is its ResNet branch.
 BACKBONE_CHOICES = {
-    "lite": ("mobilenet_v4_small", "efficientnet_lite0", "efficientnet_b0"),
+    "lite": ("mobilenet_v3_large", "efficientnet_lite0", "mobilenet_v4_small"),
     "fm6": ("resnet50", "resnet50v2"),
 }
 

@@ -53,7 +53,7 @@ def fit(
     logits = up_to(model, "logits")
     optimizer = _optimizer(logits, recipe, steps)
     take_step = _step_function(logits, optimizer, recipe, augment)
-    predict = tf.function(logits, reduce_retracing=True)
+    predict = tf.function(logits, reduce_retracing=True, autograph=False)
 
     state = [*logits.variables, *optimizer.variables]
     progress, best = _restore(state_file, state) if state_file.exists() else (_Progress(), {})
@@ -127,7 +127,7 @@ def _step_function(
         optimizer.apply(tape.gradient(loss, logits.trainable_variables), logits.trainable_variables)
         return loss
 
-    return tf.function(step)
+    return tf.function(step, autograph=False)
 
 
 def _save(path: Path, state: list[keras.Variable], progress: _Progress, best: Arrays) -> None:

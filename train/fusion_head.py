@@ -34,7 +34,7 @@ def cached_features(
         windows = [average for cnn_map in cnn_maps for average in _window_averages(cnn_map)]
         return tf.concat([*windows, tf.reduce_mean(vit_map, (1, 2))], axis=1)
 
-    extract = tf.function(features, input_signature=[tf.TensorSpec(fm6.input.shape)])
+    extract = tf.function(features, [tf.TensorSpec(fm6.input.shape)], autograph=False)
     blocks = []
     with bfloat16_where_native():
         for start in track(range(0, len(images), _IMAGES_PER_FILE), f"Features ({folder.name})"):
@@ -49,18 +49,30 @@ def cached_features(
 def head_on_features(fm6: keras.Model, features: NDArray[np.float16]) -> keras.Model:
     """FM6's trainable layers, under the same names, taking rows of cached `features`."""
     rows = keras.Input((features.shape[1],))
-    start, branches = 0, []
+    spread = features[:2048].astype(np.float32).std(axis=0)
+    start, branches, spreads = 0, [], {}
     for branch in CNN_BRANCHES:
         channels = fm6.get_layer(f"{branch}_separable").input.shape[-1]
         windows = layers.Reshape((3, 3, channels))(rows[:, start : start + 9 * channels])
         branches.append(refine(windows, branch, padding="valid"))
+        spreads[branch] = spread[start : start + 9 * channels].reshape(9, channels).mean(axis=0)
         start += 9 * channels
     vit = layers.Reshape((1, 1, -1))(rows[:, start:])
     head = keras.Model(rows, classify(layers.Concatenate()([*branches, vit]), fm6.output.shape[-1]))
     for branch in CNN_BRANCHES:
-        kernel = head.get_layer(f"{branch}_separable").depthwise_kernel
-        kernel.assign(np.full(kernel.shape, 1 / 9))
+        _start_as_standardiser(head, branch, spreads[branch])
     return head
+
+
+def _start_as_standardiser(head: keras.Model, branch: str, spread: NDArray[np.float32]) -> None:
+    """Begin with a branch that evens out its channels' scales and loses nothing."""
+    separable, norm = head.get_layer(f"{branch}_separable"), head.get_layer(f"{branch}_norm")
+    depthwise, pointwise = separable.depthwise_kernel, separable.pointwise_kernel
+    scale = 1 / (9 * (spread + 0.1 * spread.mean()))
+    depthwise.assign(np.broadcast_to(scale[:, None], depthwise.shape))
+    # The normalisation cancels this gain, which only slows these 4 M weights: they overfit first.
+    pointwise.assign(keras.initializers.Orthogonal(gain=300)(pointwise.shape))
+    norm.gamma.assign(np.full(norm.gamma.shape, 0.3))
 
 
 def drop_features(batch: tf.Tensor, seed: tf.Tensor, early: bool) -> tf.Tensor:

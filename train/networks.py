@@ -6,7 +6,7 @@ from keras import KerasTensor, layers
 
 from edge_runtime.errors import ModelError
 from train.architecture import INPUT_SIDE, Architecture
-from train.mobilenet_v4 import mobilenet_v4_small
+from train.mobilenets import MOBILENETS, load_timm_weights
 from train.pretrained import PRETRAINED, WeightSource
 
 CNN_BRANCHES = ("densenet", "resnet")
@@ -48,8 +48,10 @@ def up_to(model: keras.Model, layer: str) -> keras.Model:
 
 
 def _lite(pixels: KerasTensor, name: str, source: WeightSource, restoring: bool) -> KerasTensor:
-    if name == "mobilenet_v4_small":
-        backbone = mobilenet_v4_small(None if restoring else source.weights(name))
+    if name in MOBILENETS:
+        backbone = MOBILENETS[name]()
+        if not restoring:
+            load_timm_weights(backbone, source.weights(name))
     else:
         backbone = _hub_backbone(name, source, name)
     # One mean and deviation for all channels keeps each of the 256 levels exact in int8.

@@ -29,14 +29,14 @@ PRETRAINED = {
         mean=(0.5, 0.5, 0.5),
         deviation=(0.5, 0.5, 0.5),
     ),
+    "mobilenet_v3_large": Pretrained(
+        "timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7"
+    ),
     "mobilenet_v4_small": Pretrained(
         "timm/mobilenetv4_conv_small.e2400_r224_in1k", "331fb803779522b685cf942e15f914fb6741c1eb"
     ),
     "efficientnet_lite0": Pretrained(
         "timm/efficientnet_lite0.ra_in1k", "29046ba6cc39eacfd5c7e6ffc1ae6188cfaa7609"
-    ),
-    "efficientnet_b0": Pretrained(
-        "timm/efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"
     ),
 }
 _HUB_FILES = ("config.json", "model.safetensors")

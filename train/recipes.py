@@ -19,7 +19,7 @@ class Recipe:
 
 RECIPES = {
     "lite": Recipe(
-        epochs=60,
+        epochs=32,
         batch_size=32,
         learning_rate=1e-3,
         weight_decay=0.1,
@@ -28,12 +28,12 @@ RECIPES = {
         prior_power=0.5,
     ),
     "fm6": Recipe(
-        epochs=20,
+        epochs=8,
         batch_size=256,
-        learning_rate=1e-4,
+        learning_rate=2e-3,
         weight_decay=0.1,
-        label_smoothing=0.05,
-        sampling_power=0.5,
+        label_smoothing=0.0,
+        sampling_power=1.0,
         prior_power=0.5,
     ),
 }

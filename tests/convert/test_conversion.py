@@ -96,7 +96,9 @@ def test_a_replay_with_wrong_weights_writes_nothing(released_lite, tmp_path):
 
 def test_stored_ranges_are_refused_for_another_graph(lite_graph):
     with pytest.raises(CheckFailedError, match="belongs to another graph"):
-        Record.load(record_path("fm6")).ranges.for_quantizer(lite_graph)
+        replace(Record.load(record_path("lite")).ranges, graph_digest="another").for_quantizer(
+            lite_graph
+        )
 
 
 def test_calibration_ignores_the_order_of_images(lite_graph, synthetic_data):

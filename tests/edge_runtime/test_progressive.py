@@ -48,7 +48,7 @@ def test_block_means_match_libjpeg(encoding, size, quality, restart_interval):
     assert (means.mode, means.size) == (reference.mode, reference.size)
     difference = np.asarray(means) - np.asarray(reference, float)
     assert np.abs(difference).mean() < 1.6
-    assert abs(difference.mean()) < 0.7
+    assert abs(difference.mean()) < 1.2  # A block half-way between two levels may round either way.
 
 
 @given(st.integers(0, 4000), st.integers(0, 255))

@@ -1,0 +1,60 @@
+"""Exact rewrites of Keras layers into fewer passes over memory, for export only."""
+
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+from numpy.typing import NDArray
+
+Weights = list[NDArray[np.float32]]
+
+
+def rewrite_for_export(network: keras.Model) -> None:
+    """Change in place how the layers compute. The network can no longer be trained."""
+    for part in network._flatten_layers():
+        if isinstance(part, layers.LayerNormalization):
+            part.call = partial(_layer_norm, part.get_weights(), part.epsilon)
+        elif isinstance(part, layers.MultiHeadAttention):
+            part.call = partial(_self_attention, part.get_weights())
+        elif isinstance(part, keras.Model):
+            for norm in filter(_follows_no_convolution, part.layers):
+                norm.call = partial(_batch_norm, norm.get_weights(), norm.epsilon)
+
+
+def _follows_no_convolution(layer: layers.Layer) -> bool:
+    """The converter folds every other batch normalisation into the convolution before it."""
+    return isinstance(layer, layers.BatchNormalization) and not isinstance(
+        layer.input._keras_history.operation, layers.Conv2D | layers.DepthwiseConv2D
+    )
+
+
+def _batch_norm(weights: Weights, epsilon: float, inputs: tf.Tensor, **_: Any) -> tf.Tensor:
+    """As a 1x1 depthwise convolution, which scales, shifts and applies ReLU in one pass."""
+    gamma, beta, mean, variance = weights
+    scale = gamma / np.sqrt(variance + epsilon)
+    scaled = tf.nn.depthwise_conv2d(inputs, scale[None, None, :, None], [1] * 4, "VALID")
+    return tf.nn.bias_add(scaled, beta - mean * scale)
+
+
+def _layer_norm(weights: Weights, epsilon: float, inputs: tf.Tensor, **_: Any) -> tf.Tensor:
+    gamma, beta = weights
+    centred = inputs - tf.reduce_mean(inputs, -1, keepdims=True)
+    variance = tf.reduce_mean(centred * centred, -1, keepdims=True)
+    return centred * tf.math.rsqrt(variance + epsilon) * gamma + beta
+
+
+def _self_attention(weights: Weights, tokens: tf.Tensor, *_: Any, **__: Any) -> tf.Tensor:
+    """One product gives queries, keys and values, with the softmax's scale in its weights."""
+    query, query_bias, key, key_bias, value, value_bias, out, out_bias = weights
+    width, heads, depth = query.shape
+    scale = np.float32(depth**-0.5)
+    kernel = np.stack([query * scale, key, value], axis=1).reshape(width, -1)
+    bias = np.stack([query_bias * scale, key_bias, value_bias]).ravel()
+    joined = tf.reshape(tf.reshape(tokens, (-1, width)) @ kernel + bias, (1, -1, 3 * heads, depth))
+    queries, keys, values = tf.split(tf.transpose(joined, (0, 2, 1, 3)), 3, axis=1)
+    mixed = tf.nn.softmax(tf.matmul(queries, keys, transpose_b=True)) @ values
+    mixed = tf.reshape(tf.transpose(mixed, (0, 2, 1, 3)), (-1, heads * depth))
+    return tf.reshape(mixed @ out.reshape(-1, width) + out_bias, tokens.shape)
