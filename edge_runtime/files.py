@@ -1,5 +1,6 @@
 """Atomic writes."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,13 +10,17 @@ from pathlib import Path
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.urandom(6).hex()}.partial")
+    if path.exists() and not path.is_file():
+        raise OSError(errno.EINVAL, "not an ordinary file", str(path))
+    target = Path(os.path.realpath(path))  # A link stays a link.
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{os.urandom(6).hex()}.partial")
     try:
+        scratch.touch(target.stat().st_mode | 0o600 if target.exists() else 0o666)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
-        scratch.replace(path)
+        scratch.replace(target)
     except OSError as error:
         if error.filename in (None, str(scratch)):
             error.filename = str(path)

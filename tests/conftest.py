@@ -96,7 +96,7 @@ def small_backbones(tmp_path_factory):
         str(folder / "densenet201.tv_in1k")
     )
     models.ResNetBackbone(
-        [8], [7], [4, 4, 8, 8], [1] * 4, [1, 2, 2, 2], "bottleneck_block"
+        [64], [7], [64, 8, 8, 8], [1] * 4, [1, 2, 2, 2], "bottleneck_block"
     ).save_to_preset(str(folder / "resnet50.a1_in1k"))
     models.ViTBackbone(
         (224, 224, 3), patch_size=16, num_layers=1, num_heads=2, hidden_dim=32, mlp_dim=64

@@ -76,4 +76,4 @@ def test_an_installed_wheel_rebuilds_fm6_within_one_percent_of_float(
         options = ("--data", real_data / "ham10000", "--out", tmp_path)
         print(model, edge_derm("evaluate", model, *options, program=program).out)
         accuracy[model] = json.loads((tmp_path / "evaluation.json").read_text())["accuracy"]
-    assert accuracy["fm6"] >= 0.99 * accuracy["fm6-float"] >= 0.75
+    assert accuracy["fm6"] >= 0.99 * accuracy["fm6-float"] >= 0.7

@@ -44,7 +44,8 @@ def augment(batch: tf.Tensor, seed: tf.Tensor, early: bool) -> tf.Tensor:
         fill_mode="REFLECT",
     )
 
-    # Cameras and resizing filters differ in sharpness, saturation, contrast and white balance.
+    # Cameras and resizing filters differ in noise, sharpness, saturation, contrast and colour.
+    x += per_image(0, 4) * tf.random.stateless_normal((side, side, 3), tf.reverse(seed, [0]))
     x += per_image(-0.7, 0.9) * (x - tf.nn.avg_pool2d(x, 3, 1, "SAME"))
     saturation, contrast = uniform(0.75, 1.25)[:, None, None], uniform(0.75, 1.25)[:, None, None]
     gains = tf.stack([uniform(0.94, 1.06) for _ in range(3)], axis=1)[:, None, :]

@@ -26,13 +26,13 @@ Augment = Callable[[tf.Tensor, tf.Tensor, bool], tf.Tensor]
 
 _SECONDS_BETWEEN_SAVES = 60
 _WARM_UP_SHARE = 0.05
-_EARLY_SHARE = 0.75
+_EARLY_SHARE = 0.65
 
 
 @dataclass
 class _Progress:
     step: int = 0
-    best_auc: float = -1.0
+    best_merit: float = -1.0
     history: list[dict[str, float]] = field(default_factory=list)
 
 
@@ -44,7 +44,7 @@ def fit(
     augment: Augment,
     state_file: Path,
 ) -> list[dict[str, float]]:
-    """Leave `model` calibrated, at its best validation macro AUC. Returns a row an epoch."""
+    """Leave `model` calibrated, at its best epoch on validation. Returns a row an epoch."""
     recipe = run.recipe
     batch_size = min(recipe.batch_size, len(train.truth))
     steps_per_epoch = len(train.truth) // batch_size
@@ -52,7 +52,7 @@ def fit(
     fuse_batch_norm(model)
     logits = up_to(model, "logits")
     optimizer = _optimizer(logits, recipe, steps)
-    take_step = _step_function(logits, optimizer, recipe, augment)
+    take_step = _step_function(logits, optimizer, augment)
     predict = tf.function(logits, reduce_retracing=True, autograph=False)
 
     state = [*logits.variables, *optimizer.variables]
@@ -85,8 +85,9 @@ def fit(
             note("  ".join(f"{name} {value:.4g}" for name, value in row.items()))
             progress.history.append(row)
             losses.clear()
-            if row["macro_auc"] >= progress.best_auc:
-                progress.best_auc, best = row["macro_auc"], trained_weights(model)
+            merit = row["accuracy"] + row["balanced_accuracy"] + row["macro_auc"]
+            if merit >= progress.best_merit:
+                progress.best_merit, best = merit, trained_weights(model)
         if time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
             _save(state_file, state, progress, best)
             saved_at = time.monotonic()
@@ -113,17 +114,13 @@ def _optimizer(model: keras.Model, recipe: Recipe, steps: int) -> keras.optimize
 
 
 def _step_function(
-    logits: keras.Model, optimizer: keras.optimizers.Optimizer, recipe: Recipe, augment: Augment
+    logits: keras.Model, optimizer: keras.optimizers.Optimizer, augment: Augment
 ) -> Callable[..., tf.Tensor]:
-    cross_entropy = keras.losses.CategoricalCrossentropy(
-        from_logits=True, label_smoothing=recipe.label_smoothing
-    )
-
     def step(inputs: tf.Tensor, truth: tf.Tensor, seed: tf.Tensor, early: bool) -> tf.Tensor:
         inputs = augment(inputs, seed, early)
         with tf.GradientTape() as tape:
             outputs = logits(inputs, training=True)
-            loss = cross_entropy(tf.one_hot(truth, outputs.shape[-1]), outputs)
+            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(truth, outputs))
         optimizer.apply(tape.gradient(loss, logits.trainable_variables), logits.trainable_variables)
         return loss
 

@@ -9,7 +9,6 @@ class Recipe:
     batch_size: int
     learning_rate: float
     weight_decay: float
-    label_smoothing: float
     sampling_power: float
     """A class is drawn in proportion to its size to this power: 1 is natural, 0 is flat."""
     prior_power: float
@@ -19,21 +18,19 @@ class Recipe:
 
 RECIPES = {
     "lite": Recipe(
-        epochs=32,
+        epochs=22,
         batch_size=32,
         learning_rate=1e-3,
         weight_decay=0.1,
-        label_smoothing=0.05,
         sampling_power=0.5,
-        prior_power=0.5,
+        prior_power=0.25,
     ),
     "fm6": Recipe(
         epochs=8,
         batch_size=256,
         learning_rate=2e-3,
         weight_decay=0.1,
-        label_smoothing=0.0,
         sampling_power=1.0,
-        prior_power=0.5,
+        prior_power=0.25,
     ),
 }

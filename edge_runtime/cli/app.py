@@ -1,5 +1,6 @@
 """The command's entry point. Other packages add subcommands, which load only when called."""
 
+import gc
 import io
 import sys
 import warnings
@@ -65,6 +66,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.freeze()  # Spares the collector, now and at exit, a walk over everything imported.
     run(app, "edge-derm", arguments)
 
 

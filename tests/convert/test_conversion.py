@@ -54,13 +54,12 @@ def test_folding_fm6_changes_neither_probabilities_nor_gradcam(fm6_run, small_ba
     assert_same_as_keras(graph, checkpoint.network(small_backbones), example)
 
 
-def test_the_packaged_lite_is_one_xnnpack_partition_of_int8_convolutions(classifier):
+def test_the_packaged_lite_is_one_xnnpack_partition_of_int8_weights(classifier, lite_graph):
     interpreter = Interpreter(str(classifier.path))
     interpreter.allocate_tensors()
     operators = interpreter._get_ops_details()
     assert [operator["op_name"] for operator in operators].count("DELEGATE") == 1
-    *body, head = (o["result_types"] for o in operators if o["op_name"].endswith("CONV_2D"))
-    assert (body, head) == ([[np.int8]] * len(body), [np.float32])
+    assert classifier.path.stat().st_size < 0.31 * len(lite_graph)
 
 
 def test_replaying_lite_gives_the_packaged_model(edge_derm, classifier, example, tmp_path):

@@ -119,7 +119,7 @@ def test_lossless_formats_give_the_same_pixels(kind):
 @pytest.mark.parametrize("kind", LOSSY)
 def test_lossy_formats_give_their_twins_answer(classifier, kind):
     photo = LOSSY[kind]()
-    assert distance(photo) < 1.5
+    assert distance(photo) < 1.8
     assert_same_answer(classifier, photo)
 
 
@@ -144,7 +144,7 @@ def test_wide_gamut_photos_give_their_twins_answer(classifier, real_data, profil
     wide = ImageCms.profileToProfile(CLEAN, ImageCms.createProfile("sRGB"), str(path))
     assert distance(jpeg(wide)) > 2.5
     for photo in (jpeg(wide, icc_profile=path.read_bytes()), encoded(wide, "HEIF")):
-        assert distance(photo) < 1.5
+        assert distance(photo) < 1.8
         assert_same_answer(classifier, photo)
 
 

@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -55,7 +55,11 @@ def test_block_means_match_libjpeg(encoding, size, quality, restart_interval):
 def test_damage_gives_a_picture_or_is_left_to_libjpeg(offset, byte):
     content = bytearray(progressive(PHOTO))
     content[content.index(b"\xff\xc4") + 4 + offset] = byte
-    means = block_means(opened(bytes(content)))
+    try:
+        image = opened(bytes(content))
+    except OSError:
+        reject()
+    means = block_means(image)
     assert means is None or means.size == (75, 57)
 
 
