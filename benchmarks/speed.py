@@ -39,6 +39,8 @@ def speed(
     checkpoint, dataset = Checkpoint.load(model), read_and_report(data)
     small = photos_in(photos)[:28]
     calibration = calibration_sample(checkpoint.split.samples(dataset, "train"), seed=0)
+    if not accuracy:
+        del calibration[7:]  # Slow for FM6, and the ranges do not affect the time.
     with redirect_stdout(io.StringIO()):
         graphs = stock_forms(checkpoint.network(), [sample.path for sample in calibration])
 

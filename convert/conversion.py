@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from convert import checks
+from convert.drift import mean_logits, without_drift
 from convert.folding import folded
 from convert.forms import Form, plan_for
 from convert.graph import float_graph
@@ -37,6 +38,7 @@ def convert_checkpoint(
     backbones: Path | None = None,
 ) -> Record:
     """Write `path` only if the result passes: on the data's validation part, or on a record."""
+    checkpoint = folded(checkpoint)
     try:
         if isinstance(evidence, Record):
             graph, record = _replayed(checkpoint, form, evidence, backbones)
@@ -73,11 +75,13 @@ def _measured(
     )
     reference = _float_graph(checkpoint, backbones)
     plan, ranges = plan_for(checkpoint.run.architecture, form), None
+    sample = list(read_pixels(calibration_sample(train, checkpoint.run.recipe.seed), INPUT_SIDE))
     if "static" in plan.values():
-        sample = calibration_sample(train, checkpoint.run.recipe.seed)
-        images = track(read_pixels(sample, INPUT_SIDE), "Calibrating", len(sample))
-        ranges = measure_ranges(reference, images)
+        ranges = measure_ranges(reference, track(sample, "Calibrating"))
     graph = quantise(reference, plan, ranges)
+    before, after = (mean_logits(g, track(sample, "Measuring drift")) for g in (reference, graph))
+    drift = (after - before).round(5).tolist()
+    graph = without_drift(graph, checkpoint.weights["logits/bias"], drift)
     note(f"Checking on {len(validation):,} validation images")
     measured = checks.compare_with_float(
         truth_of(validation, checkpoint.run.labels),
@@ -86,7 +90,7 @@ def _measured(
         checkpoint.run.labels,
     )
     expected = (SelfTest.expecting(_on_pattern(each)) for each in (reference, graph))
-    return graph, Record(ranges, measured, *expected)
+    return graph, Record(ranges, drift, measured, *expected)
 
 
 def _replayed(
@@ -96,12 +100,13 @@ def _replayed(
     checks.check_float_rebuild(record.float_outputs, _on_pattern(reference))
     plan = plan_for(checkpoint.run.architecture, form)
     graph = quantise(reference, plan, record.ranges if form == "int8" else None)
-    outputs = _on_pattern(graph)
     if form == "int8":
-        checks.check_quantised_rebuild(record.outputs, outputs)
+        graph = without_drift(graph, checkpoint.weights["logits/bias"], record.drift)
+        checks.check_quantised_rebuild(record.outputs, _on_pattern(graph))
         return graph, record
+    outputs = _on_pattern(graph)
     checks.check_quantised_rebuild(record.float_outputs, outputs)
-    return graph, Record(None, None, record.float_outputs, SelfTest.expecting(outputs))
+    return graph, Record(None, [], None, record.float_outputs, SelfTest.expecting(outputs))
 
 
 def _part(checkpoint: Checkpoint, dataset: Dataset, part: Part) -> list[Sample]:
@@ -121,7 +126,7 @@ def _part(checkpoint: Checkpoint, dataset: Dataset, part: Part) -> list[Sample]:
 
 def _float_graph(checkpoint: Checkpoint, backbones: Path | None) -> bytes:
     note("Building the network")
-    network = folded(checkpoint).network(backbones)
+    network = checkpoint.network(backbones)
     note("Converting it")
     return float_graph(network)
 

@@ -14,6 +14,7 @@ RECORDS_FOLDER = Path(__file__).parent / "released"
 @dataclass(frozen=True)
 class Record:
     ranges: Ranges | None
+    drift: list[float]
     measured: dict[str, float] | None
     float_outputs: SelfTest
     outputs: SelfTest
@@ -26,6 +27,7 @@ class Record:
         fields = json.loads(path.read_bytes())
         return cls(
             fields["ranges"] and Ranges(**fields["ranges"]),
+            fields["drift"],
             fields["measured"],
             SelfTest(**fields["float_outputs"]),
             SelfTest(**fields["outputs"]),

@@ -8,6 +8,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from convert import conversion
 from convert.conversion import convert_checkpoint
+from convert.drift import without_drift
 from convert.folding import folded
 from convert.graph import float_graph
 from convert.ranges import calibration_sample, measure_ranges
@@ -16,6 +17,7 @@ from edge_runtime import Classifier
 from edge_runtime.datasets import read_dataset
 from edge_runtime.engine import Engine
 from edge_runtime.errors import CheckFailedError
+from edge_runtime.metrics import softmax
 from edge_runtime.model_file import read_split
 from edge_runtime.photo import prepare
 from train.checkpoint import Checkpoint
@@ -151,3 +153,10 @@ def test_other_data_is_refused(edge_derm, synthetic_data):
     done = edge_derm("convert", "lite", "--data", synthetic_data)
     assert done.status == 2
     assert "holds none of the checkpoint's train images" in done.err
+
+
+def test_drift_comes_out_of_the_logits(released_lite, lite_graph, example):
+    drift, pixels = [0.5, 0, 0, 0, -1, 0, 0], prepare(example, 224)
+    corrected = without_drift(lite_graph, released_lite.weights["logits/bias"], drift)
+    before, after = (Engine(g, 1).run(pixels).probabilities for g in (lite_graph, corrected))
+    assert after == pytest.approx(softmax(np.log(before) - drift), abs=1e-5)
