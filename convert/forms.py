@@ -13,7 +13,11 @@ Plan = dict[str, Arithmetic]
 _BACKBONES = r"(mobilenet|efficientnet|densenet|resnet|vit)(?!_normalise|_depthwise)"
 _INT8_PLANS: dict[str, Plan] = {
     # The stem and the first block have 16 channels of very unequal scale, and stay float.
-    "mobilenet_v3_large": {r"mobilenet\w*/blocks\.[1-6]": "static"},
+    # Fixed ranges save time only on the large early maps, and cost most precision on the late ones.
+    "mobilenet_v3_large": {
+        r"mobilenet\w*/blocks\.[12]": "static",
+        r"mobilenet\w*/blocks\.[3-6]": "dynamic",
+    },
     # Fixed ranges cost FM6's features far more precision than they save time. The layers left
     # float are few and early, and gave most of the remaining error.
     "fm6": {

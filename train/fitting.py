@@ -15,12 +15,12 @@ from edge_runtime.errors import EdgeDermError
 from edge_runtime.metrics import score, softmax
 from edge_runtime.progress import note, track
 from train.calibration import calibrate
-from train.checkpoint import Run, assign_weights, trained_weights
+from train.checkpoint import Run
 from train.cpu_tuning import fuse_batch_norm
 from train.examples import Examples, in_batches
 from train.networks import up_to
 from train.recipes import Recipe
-from train.tensor_file import Arrays, read_tensors, write_tensors
+from train.tensor_file import read_tensors, write_tensors
 
 Augment = Callable[[tf.Tensor, tf.Tensor, bool], tf.Tensor]
 
@@ -32,7 +32,6 @@ _EARLY_SHARE = 0.65
 @dataclass
 class _Progress:
     step: int = 0
-    best_merit: float = -1.0
     history: list[dict[str, float]] = field(default_factory=list)
 
 
@@ -44,7 +43,7 @@ def fit(
     augment: Augment,
     state_file: Path,
 ) -> list[dict[str, float]]:
-    """Leave `model` calibrated, at its best epoch on validation. Returns a row an epoch."""
+    """Train and calibrate `model`. Returns a row an epoch."""
     recipe = run.recipe
     batch_size = min(recipe.batch_size, len(train.truth))
     steps_per_epoch = len(train.truth) // batch_size
@@ -56,7 +55,7 @@ def fit(
     predict = tf.function(logits, reduce_retracing=True, autograph=False)
 
     state = [*logits.variables, *optimizer.variables]
-    progress, best = _restore(state_file, state) if state_file.exists() else (_Progress(), {})
+    progress = _restore(state_file, state) if state_file.exists() else _Progress()
     class_sizes = np.bincount(train.truth, minlength=len(run.labels))
     chances = class_sizes[train.truth] ** (recipe.sampling_power - 1.0)
     chances /= chances.sum()
@@ -85,14 +84,10 @@ def fit(
             note("  ".join(f"{name} {value:.4g}" for name, value in row.items()))
             progress.history.append(row)
             losses.clear()
-            merit = row["accuracy"] + row["balanced_accuracy"] + row["macro_auc"]
-            if merit >= progress.best_merit:
-                progress.best_merit, best = merit, trained_weights(model)
         if time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
-            _save(state_file, state, progress, best)
+            _save(state_file, state, progress)
             saved_at = time.monotonic()
 
-    assign_weights(model, best)
     validation_logits = in_batches(predict, validation.inputs, batch_size)
     prior = class_sizes**recipe.prior_power
     calibrate(model.get_layer("logits"), validation_logits, validation.truth, prior)
@@ -127,16 +122,15 @@ def _step_function(
     return tf.function(step, autograph=False)
 
 
-def _save(path: Path, state: list[keras.Variable], progress: _Progress, best: Arrays) -> None:
+def _save(path: Path, state: list[keras.Variable], progress: _Progress) -> None:
     arrays = {f"state/{index}": np.asarray(v.numpy()) for index, v in enumerate(state)}
-    arrays |= {f"best/{name}": array for name, array in best.items()}
     write_tensors(path, arrays, {"progress": json.dumps(asdict(progress))})
 
 
-def _restore(path: Path, state: list[keras.Variable]) -> tuple[_Progress, Arrays]:
+def _restore(path: Path, state: list[keras.Variable]) -> _Progress:
     arrays, text = read_tensors(path)
     for index, variable in enumerate(state):
-        variable.assign(arrays.pop(f"state/{index}"))
+        variable.assign(arrays[f"state/{index}"])
     progress = _Progress(**json.loads(text["progress"]))
     note(f"Resuming after step {progress.step:,}")
-    return progress, {name.removeprefix("best/"): array for name, array in arrays.items()}
+    return progress

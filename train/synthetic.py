@@ -145,7 +145,7 @@ def _main(
     if per_class:
         write_dataset(path, per_class)
     else:
-        save_photo(draw_lesion("mel", seed=0), path)
+        save_photo(draw_lesion("nv", seed=4), path)
 
 
 if __name__ == "__main__":

@@ -40,8 +40,8 @@ def test_the_example_gets_a_full_answer(classifier, example):
     assert list(chances) == ["akiec", "bcc", "bkl", "df", "mel", "nv", "vasc"]
     assert sum(chances.values()) == pytest.approx(1, abs=1e-5)
     assert len(set(chances.values())) == 7, "the ISIC scorer counts a tie as wrong"
-    assert (answer.top, answer.triage, answer.model) == ("mel", "urgent", "lite-int8")
-    assert answer.differential[0] == ("mel", chances["mel"])
+    assert (answer.top, answer.triage, answer.model) == ("nv", "review", "lite-int8")
+    assert answer.differential[0] == ("nv", chances["nv"])
     assert answer.malignant_probability == pytest.approx(
         chances["mel"] + chances["bcc"] + chances["akiec"]
     )

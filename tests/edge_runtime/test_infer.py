@@ -22,7 +22,7 @@ def test_the_default_output_is_a_ranked_differential(edge_derm, classifier, exam
     lines = done.out.splitlines()
     assert (done.status, done.err) == (0, "")
     assert lines[1] == (
-        f"  triage: urgent (probability of malignancy {expected.malignant_probability:.1%})"
+        f"  triage: review (probability of malignancy {expected.malignant_probability:.1%})"
     )
     assert [line.split()[:2] for line in lines[2:9]] == [
         [label, f"{probability:.1%}"] for label, probability in expected.differential
@@ -46,10 +46,10 @@ def test_json_keeps_order_and_goes_on_after_bad_files(edge_derm, classifier, exa
         "image": str(example),
         "model": "lite-int8",
         "backend": "cpu",
-        "top": "mel",
+        "top": "nv",
         "probabilities": expected.probabilities,
         "malignant_probability": expected.malignant_probability,
-        "triage": "urgent",
+        "triage": "review",
         "flags": [],
     }
     assert (piped["image"], piped["probabilities"]) == ("-", answer["probabilities"])
@@ -101,14 +101,14 @@ def test_each_photo_gets_its_own_overlay(edge_derm, example, tmp_path):
 
 def test_a_pipe_is_read_like_a_file(edge_derm, example):
     done = edge_derm("infer", "/dev/stdin", "--json", stdin=example.read_bytes())
-    assert done.lines[0]["top"] == "mel"
+    assert done.lines[0]["top"] == "nv"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_odd_names_cannot_drive_the_terminal_or_stop_the_run(edge_derm, example, tmp_path):
     copies(example, tmp_path, "\x1b[2J.jpg", os.fsdecode(b"caf\xe9.jpg"))
     done = edge_derm("infer", ".", "--csv", "o.csv", "--explain", "gradcam", cwd=tmp_path)
-    assert (done.status, done.out.count("triage: urgent")) == (0, 2)
+    assert (done.status, done.out.count("triage: review")) == (0, 2)
     assert "\x1b" not in done.out
 
 

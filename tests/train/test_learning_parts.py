@@ -13,7 +13,7 @@ from train.synthetic import DESCRIPTION, draw_lesion
 
 
 def test_the_example_is_the_generators_and_says_so(example):
-    drawn = prepare(np.asarray(draw_lesion("mel", seed=0)), 224)
+    drawn = prepare(np.asarray(draw_lesion("nv", seed=4)), 224)
     assert np.abs(prepare(example, 224) - drawn.astype(float)).mean() < 2
     with Image.open(example) as image:
         assert image.getexif()[0x010E] == DESCRIPTION

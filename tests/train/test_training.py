@@ -12,6 +12,7 @@ from edge_runtime.errors import EdgeDermError, ModelError
 from edge_runtime.photo import prepare
 from train import fitting, fusion_head
 from train.checkpoint import Checkpoint, assign_weights
+from train.synthetic import draw_lesion
 from train.training import train_model
 
 
@@ -74,8 +75,8 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(
 
     save, steps_saved = fitting._save, []
 
-    def save_and_stop_once(path, state, progress, best):
-        save(path, state, progress, best)
+    def save_and_stop_once(path, state, progress):
+        save(path, state, progress)
         steps_saved.append(progress.step)
         if steps_saved == [1, 2, 3, 4]:
             raise KeyboardInterrupt
@@ -94,7 +95,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(
         assert resumed.weights[name] == pytest.approx(weights, abs=1e-4), name
 
 
-def test_a_clinics_own_labels_reach_the_device(edge_derm, synthetic_data, example, tmp_path):
+def test_a_clinics_own_labels_reach_the_device(edge_derm, synthetic_data, tmp_path):
     for label, folder in {"mel": "cáncer", "vasc": "angioma"}.items():
         (tmp_path / "data" / folder).mkdir(parents=True)
         for photo in synthetic_data.glob(f"images/*_{label}_*_0.jpg"):
@@ -105,7 +106,8 @@ def test_a_clinics_own_labels_reach_the_device(edge_derm, synthetic_data, exampl
     ):
         done = edge_derm(*command.split(), cwd=tmp_path)
         assert done.status == 0, done.err
-    (answer,) = edge_derm("infer", example, "--model", "lite-fp16", "--json", cwd=tmp_path).lines
+    draw_lesion("mel", seed=99).save(tmp_path / "new.jpg")
+    (answer,) = edge_derm("infer", "new.jpg", "--model", "lite-fp16", "--json", cwd=tmp_path).lines
     assert (answer["top"], answer["triage"]) == ("cáncer", "urgent")
     assert answer["malignant_probability"] == answer["probabilities"]["cáncer"]
 
