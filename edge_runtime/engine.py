@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ai_edge_litert.interpreter import Interpreter
+with warnings.catch_warnings():
+    # JetPack 6 users cannot leave Python 3.10, and pip picks a LiteRT release that supports it.
+    warnings.filterwarnings("ignore", "ai-edge-litert support for Python", FutureWarning)
+    from ai_edge_litert.interpreter import Interpreter
 
 if TYPE_CHECKING:
     import numpy as np
