@@ -23,7 +23,7 @@ def compare_with_float(
     if before.accuracy - after.accuracy > allowance:
         raise CheckFailedError(
             f"validation accuracy fell from {before.accuracy:.3f} to {after.accuracy:.3f}, "
-            f"below {ACCURACY_KEPT:.0%} of float; try --quantize dynamic or fp16"
+            f"below {ACCURACY_KEPT:.0%} of float; try --quantize fp16"
         )
     return {
         "images": len(truth),

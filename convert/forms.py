@@ -31,7 +31,8 @@ _INT8_PLANS: dict[str, Plan] = {
 def plan_for(architecture: Architecture, form: Form) -> Plan:
     if form == "none":
         return {}
-    if form != "int8":
+    if form == "fp16":
         return {_BACKBONES: form}
-    own = _INT8_PLANS.get(architecture.model) or _INT8_PLANS.get(architecture.backbone)
-    return own or {_BACKBONES: "static"}
+    plan = _INT8_PLANS.get(architecture.model) or _INT8_PLANS.get(architecture.backbone)
+    plan = plan or {_BACKBONES: "static"}
+    return plan if form == "int8" else dict.fromkeys(plan, form)
