@@ -46,6 +46,10 @@ def convert_checkpoint(
             graph, record = _measured(checkpoint, form, evidence, backbones)
     except CheckFailedError as error:
         raise CheckFailedError(f"{path}: not written: {error}") from error
+    except RuntimeError as error:  # XNNPACK refuses scales that lie too far apart.
+        raise CheckFailedError(
+            f"{path}: not written: LiteRT cannot run the result ({error}); try --quantize fp16"
+        ) from error
     run = checkpoint.run
     info = ModelInfo(
         name=path.stem,

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -137,6 +138,7 @@ def _one_hot_label(cells: list[str], classes: dict[int, str]) -> str:
 
 
 def _mark(text: str) -> float | None:
+    text = unicodedata.normalize("NFKC", text)
     try:
         return float({"": 0, "false": 0, "true": 1}.get(text.lower(), text.replace(",", ".")))
     except ValueError:

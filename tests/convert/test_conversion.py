@@ -136,14 +136,17 @@ def test_conversion_never_opens_a_test_image(lite_run, synthetic_data, tmp_path)
     assert record.measured["agreement"] >= 0.85
 
 
-def test_a_model_that_int8_ruins_is_not_written(lite_run, synthetic_data, tmp_path):
-    # One channel of the last map made huge, and ignored: float is unharmed, a shared range is not.
+@pytest.mark.parametrize(
+    ("size", "cause"), [(5e3, "validation accuracy fell"), (1e6, "LiteRT cannot run the result")]
+)
+def test_a_model_that_int8_ruins_is_not_written(lite_run, synthetic_data, tmp_path, size, cause):
+    # One early channel made huge, and ignored: float is unharmed, a shared range is not.
     checkpoint = Checkpoint.load(lite_run)
     weights = {name: array.copy() for name, array in checkpoint.weights.items()}
-    last_norm = checkpoint.network().get_layer(index=2).weights[-3].path
-    weights[last_norm][0], weights["logits/kernel"][0] = 1e6, 0
+    weights["blocks.1.0.bn1/beta"][0] = size
+    weights["blocks.1.0.conv_dw/kernel"][:, :, 0] = 0
     (path := tmp_path / "m.tflite").write_text("the earlier file")
-    with pytest.raises(CheckFailedError, match="not written: validation accuracy fell"):
+    with pytest.raises(CheckFailedError, match=f"not written: {cause}"):
         broken = replace(checkpoint, weights=weights)
         convert_checkpoint(broken, "int8", read_dataset(synthetic_data), path)
     assert path.read_text() == "the earlier file"
