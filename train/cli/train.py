@@ -1,35 +1,24 @@
-"""`edge-derm train` and `edge-derm evaluate`. TensorFlow loads only after the input is checked."""
+"""`edge-derm train`. TensorFlow loads only after the input is checked."""
 
-import json
 import shlex
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from edge_runtime.cli.startup import require_train_extra
-from edge_runtime.datasets import Dataset, Split, read_dataset
+from edge_runtime.datasets import Dataset, Split
 from edge_runtime.datasets.split import PARTS
 from edge_runtime.errors import EdgeDermError
-from edge_runtime.files import write_atomically
 from edge_runtime.labels import canonical_label, known_malignant
 from edge_runtime.progress import note, printable
 from train import run_folder
 from train.architecture import BACKBONE_CHOICES, Architecture
-from train.evaluation import evaluate_model, format_scores
+from train.cli import BackbonesOption, DataOption, read_and_report
 from train.recipes import RECIPES
 from train.splitting import Method, make_split
-
-DataOption = Annotated[
-    Path,
-    typer.Option(metavar="DIR", help="HAM10000, an ISIC ground truth, or a folder for each class."),
-]
-BackbonesOption = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="ImageNet weights on disk, in place of Hugging Face."),
-]
 
 
 def train(
@@ -83,38 +72,6 @@ def train(
     # A bare name would mean the released model.
     folder = shlex.quote(f"./{out}" if str(out) in RECIPES else str(out))
     print(printable(f"Wrote {out}. Next: edge-derm convert {folder} --quantize int8"))
-
-
-def evaluate(
-    model: Annotated[
-        str,
-        typer.Argument(
-            metavar="MODEL", help="lite, fm6, a .tflite file or a training run's folder."
-        ),
-    ],
-    data: DataOption,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", file_okay=False, help="Write evaluation.json.")
-    ] = None,
-    part: Annotated[
-        Literal["test", "validation"],
-        typer.Option(help="test is everything that the model has not learned from."),
-    ] = "test",
-    backbones: BackbonesOption = None,
-) -> None:
-    """Score a model on photos that it was not trained on."""
-    scores = evaluate_model(model, read_and_report(data), part, backbones)
-    print("\n".join(map(printable, format_scores(scores))))
-    if out:
-        report = {"model": model, "data": str(data), "part": part, **asdict(scores)}
-        write_atomically(out / "evaluation.json", json.dumps(report, indent=1).encode() + b"\n")
-
-
-def read_and_report(data: Path) -> Dataset:
-    dataset = read_dataset(data)
-    for problem in dataset.problems:
-        note(f"warning: {problem}")
-    return dataset
 
 
 def _malignant_labels(named: str | None, labels: tuple[str, ...]) -> tuple[str, ...]:

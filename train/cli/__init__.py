@@ -1,0 +1,25 @@
+"""What the commands that read labelled data share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_runtime.datasets import Dataset, read_dataset
+from edge_runtime.progress import note
+
+DataOption = Annotated[
+    Path,
+    typer.Option(metavar="DIR", help="HAM10000, an ISIC ground truth, or a folder for each class."),
+]
+BackbonesOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="ImageNet weights on disk, in place of Hugging Face."),
+]
+
+
+def read_and_report(data: Path) -> Dataset:
+    dataset = read_dataset(data)
+    for problem in dataset.problems:
+        note(f"warning: {problem}")
+    return dataset
