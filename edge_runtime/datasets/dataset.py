@@ -1,8 +1,10 @@
 """What a labelled data set is, once read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from edge_runtime.datasets.metadata import Metadata
 
 _EXAMPLES_SHOWN = 5
 
@@ -15,6 +17,7 @@ class Sample:
     """Identifies the image wherever it is stored, without revealing its name."""
     lesion: str
     """Equal for all the images that are known to show one lesion."""
+    metadata: Metadata = field(default_factory=Metadata)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from edge_runtime.datasets.dataset import Dataset, counted
@@ -42,8 +43,16 @@ def read_dataset(source: Path) -> Dataset:
     else:
         entries, problems = _from_table(chosen, photos)
 
-    links = [table for table in tables if not table.has_labels] + ([chosen] if chosen else [])
-    samples, identity_problems = identify(entries, _lesion_links(links))
+    side_tables = [table for table in tables if not table.has_labels]
+    used = side_tables + ([chosen] if chosen else [])
+    for table in side_tables:
+        entries = _with_metadata(entries, table)
+    problems += [
+        f"{table.path}: {counted('unreadable metadata, taken as unknown', table.unreadable)}"
+        for table in used
+        if table.unreadable
+    ]
+    samples, identity_problems = identify(entries, _lesion_links(used))
     dataset = Dataset(source, samples, (*problems, *identity_problems))
     if not samples:
         raise DataError(f"{source}: no labelled images; " + "; ".join(dataset.problems))
@@ -89,7 +98,7 @@ def _from_table(table: Table, photos: list[Path]) -> tuple[list[Entry], list[str
             missing.append(row.image)
         else:
             path = _one_copy(copies[name], row.image, f"{table.path}: line {row.line}")
-            entries.append(Entry(path, name, row.label))
+            entries.append(Entry(path, name, row.label, metadata=row.metadata))
 
     listed = {_plain_name(row.image) for row in table.rows}
     unlisted = [
@@ -144,6 +153,17 @@ def _from_class_folders(
         raise DataError(f"{root}: no label table, and no folder for each class{hint}")
     problems = [f"{root}: {counted('images outside a class folder, left out', loose)}"]
     return entries, problems if loose else []
+
+
+def _with_metadata(entries: list[Entry], table: Table) -> list[Entry]:
+    """ISIC keeps age, sex and site in a table beside the ground truth."""
+    by_name = {_plain_name(row.image): row.metadata for row in table.rows}
+    return [
+        replace(entry, metadata=entry.metadata.filled_from(by_name[entry.name]))
+        if entry.name in by_name
+        else entry
+        for entry in entries
+    ]
 
 
 def _lesion_links(tables: list[Table]) -> list[tuple[str, str]]:

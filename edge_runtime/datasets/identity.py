@@ -2,10 +2,11 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from edge_runtime.datasets.dataset import Sample, counted
+from edge_runtime.datasets.metadata import Metadata
 
 _ISIC_NAME = re.compile(r"isic_\d{7}")
 
@@ -16,6 +17,7 @@ class Entry:
     name: str
     label: str
     lesion_folder: str = ""
+    metadata: Metadata = field(default_factory=Metadata)
 
 
 def image_key(path: Path) -> str:
@@ -52,7 +54,8 @@ def identify(
     samples = []
     for key in sorted(by_key.keys() - disputed.keys()):
         lesion = lesion_names.setdefault(lesions.find(f"key/{key}"), key)
-        samples.append(Sample(by_key[key].path, by_key[key].label, key, lesion))
+        entry = by_key[key]
+        samples.append(Sample(entry.path, entry.label, key, lesion, entry.metadata))
     reports = {
         "images with two different labels, left out": list(disputed.values()),
         "repeats of an image, counted once": repeated,

@@ -21,13 +21,17 @@ class Split:
     def samples(self, dataset: Dataset, part: Part) -> list[Sample]:
         return [sample for sample in dataset.samples if self.part_of.get(sample.key) == part]
 
-    def held_out(self, dataset: Dataset) -> list[Sample]:
-        """The test part, and new images unless they show a lesion that the model learned from."""
-        learned = {
+    def learned_lesions(self, dataset: Dataset) -> set[str]:
+        """The lesions with an image in the training or validation part."""
+        return {
             sample.lesion
             for sample in dataset.samples
             if self.part_of.get(sample.key, "test") != "test"
         }
+
+    def held_out(self, dataset: Dataset) -> list[Sample]:
+        """The test part, and new images unless they show a lesion that the model learned from."""
+        learned = self.learned_lesions(dataset)
         return [
             sample
             for sample in dataset.samples

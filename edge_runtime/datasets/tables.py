@@ -5,10 +5,13 @@ import io
 import json
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+from edge_runtime.datasets.metadata import COLUMNS, Metadata, parse_value
 from edge_runtime.errors import DataError
 from edge_runtime.labels import DIAGNOSES, canonical_label
 
@@ -32,6 +35,7 @@ class Row:
     lesion: str
     twin: str
     """Another image of the same lesion."""
+    metadata: Metadata = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Table:
     path: Path
     rows: tuple[Row, ...]
     has_labels: bool
+    unreadable: tuple[str, ...]
+    """The metadata cells that were taken as unknown, each with its line."""
 
 
 def read_table(path: Path) -> Table | None:
@@ -91,24 +97,34 @@ def _interpret(path: Path, titles: list[str], body: list[tuple[int, list[str]]])
 
     image, label = column(*_IMAGE_COLUMNS), column(*_LABEL_COLUMNS)
     lesion, twin = column(_LESION_COLUMN), column(_TWIN_COLUMN)
-    others = [i for i, name in enumerate(names) if name and i not in (image, lesion, twin)]
+    described = {key: i for key, titled in COLUMNS.items() if (i := column(*titled)) is not None}
+    taken = (image, lesion, twin, *described.values())
+    others = [i for i, name in enumerate(names) if name and i not in taken]
     classes = {} if label is not None else _one_hot_columns(titles, others, body)
-    rows = []
+    rows, unreadable = [], []
+    parse = cache(parse_value)  # A few values fill the whole column.
     for line, cells in body:
         if any(cells[len(titles) :]):
             raise DataError(f"{path}: line {line} has more cells than the header")
         diagnosis = _one_hot_label(cells, classes) if classes else _cell(cells, label)
+        values: dict[str, Any] = {}
+        for key, index in described.items():
+            try:
+                values[key] = parse(key, _cell(cells, index))
+            except ValueError:
+                unreadable.append(f"line {line} {titles[index]} '{cells[index]}'")
         row = Row(
             line,
             image=_cell(cells, image),
             label=canonical_label(diagnosis),
             lesion=_cell(cells, lesion),
             twin=_cell(cells, twin),
+            metadata=Metadata(**values),
         )
         if "\ufffd" in row.image + row.label + row.lesion:
             raise DataError(f"{path}: line {line} is not UTF-8 text; save it as 'CSV UTF-8'")
         rows.append(row)
-    return Table(path, tuple(rows), has_labels=label is not None or bool(classes))
+    return Table(path, tuple(rows), label is not None or bool(classes), tuple(unreadable))
 
 
 def _cell(cells: list[str], index: int | None) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from edge_runtime.datasets import Split, read_dataset
+from edge_runtime.datasets import Metadata, Split, read_dataset
 from edge_runtime.errors import DataError
 
 TABLE = """lesion_id,image_id,dx,age
@@ -162,3 +162,65 @@ def test_a_new_image_of_a_learned_lesion_is_not_held_out(tmp_path):
     split = Split("lesion", 0, {key[IMAGES[0]]: "train", key[IMAGES[2]]: "test"})
     assert sorted(sample.path.name for sample in split.held_out(dataset)) == IMAGES[2:]
     assert Split.from_json(split.to_json()) == split
+
+
+def metadata(dataset):
+    return [sample.metadata for sample in sorted(dataset.samples, key=lambda sample: sample.path)]
+
+
+@pytest.mark.parametrize("kind", SAVED_AGAIN)
+def test_metadata_saved_again_reads_the_same(tmp_path, kind):
+    table = """image_id,dx,age,sex,localization,dataset
+ISIC_0000001,mel,80.0,male,lower extremity,vidir_modern
+ISIC_0000002,mel,0.0,female,back,rosendahl
+ISIC_0000003,nv,,unknown,unknown,
+"""
+    dataset = read_dataset(lay_out(tmp_path, IMAGES[:3], t__csv=SAVED_AGAIN[kind](table)))
+    assert dataset.problems == ()
+    assert metadata(dataset) == [
+        Metadata("vidir_modern", "male", 80, "lower extremity"),
+        Metadata("rosendahl", "female", 0, "back"),
+        Metadata(),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "expected"),
+    [
+        ("Gender", "F", Metadata(sex="female")),
+        ("sex", "Not recorded", Metadata()),
+        ("Age (years)", "85+", Metadata(age=85)),
+        ("age", "45 Years", Metadata(age=45)),
+        ("age", "N/A", Metadata()),
+        ("Body site", "Upper\u00a0 Arm", Metadata(site="upper arm")),
+    ],
+)
+def test_metadata_as_people_type_it(tmp_path, column, cell, expected):
+    table = f"image,dx,{column}\n{IMAGES[0]},nv,{cell}\n"
+    dataset = read_dataset(lay_out(tmp_path, IMAGES[:1], t__csv=table))
+    assert (metadata(dataset), dataset.problems) == ([expected], ())
+
+
+def test_isic_metadata_comes_from_the_table_beside_the_ground_truth(tmp_path):
+    beside = "image,age_approx,anatom_site_general,sex\nISIC_0000002,55.0,head/neck,female\n"
+    dataset = read_dataset(lay_out(tmp_path, truth__csv=ONE_HOT, about__csv=beside))
+    assert metadata(dataset)[:2] == [Metadata(), Metadata(None, "female", 55, "head/neck")]
+
+
+def test_a_side_table_fills_gaps_and_overrules_nothing(tmp_path):
+    beside = "image,age\nISIC_0000001,5\nISIC_0000003,6\n"
+    dataset = read_dataset(lay_out(tmp_path, t__csv=TABLE, about__csv=beside))
+    assert [about.age for about in metadata(dataset)] == [80, 80, 6, 45]
+
+
+def test_sex_coded_as_a_number_is_not_a_class(tmp_path):
+    table = ONE_HOT.replace("\n", ",1\n").replace("DF,1", "DF,sex")
+    assert labels(read_dataset(lay_out(tmp_path, t__csv=table))) == LABELS
+
+
+def test_unreadable_metadata_is_reported_and_costs_no_image(tmp_path):
+    table = TABLE.replace("45.0", "1975").replace("nv,", "nv,old")
+    dataset = read_dataset(lay_out(tmp_path, t__csv=table))
+    assert [about.age for about in metadata(dataset)] == [80, 80, None, None]
+    (problem,) = dataset.problems
+    assert problem.endswith("taken as unknown (2): line 4 age 'old', line 5 age '1975'")
