@@ -1,6 +1,7 @@
 """Draw Grad-CAM over the photo."""
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from edge_runtime.photo import PhotoSource, read_upright
@@ -22,12 +23,7 @@ def draw_gradcam(
 ) -> Image.Image:
     """The upright photo under the heat for `label`, or the top class, with a legend."""
     label = label or prediction.top
-    upright = read_upright(photo, _LONGEST_SIDE)
-    grid = Image.fromarray((prediction.gradcam(label) * 255).astype(np.uint8))
-    heat = grid.resize(upright.size, Image.Resampling.BICUBIC)
-    # Cold areas stay nearly clear, and the hottest still show the lesion beneath.
-    opacity = heat.point(lambda level: 30 + level * 0.45)
-    upright.paste(_coloured(heat), mask=opacity)
+    upright = under_heat(read_upright(photo, _LONGEST_SIDE), prediction.gradcam(label))
 
     width, top = max(upright.width, _MIN_WIDTH), upright.height + _MARGIN
     figure = Image.new("RGB", (width, upright.height + _LEGEND_HEIGHT), "white")
@@ -43,6 +39,15 @@ def draw_gradcam(
     draw.text(((bar_left + bar_right) // 2 - 3, top + 28), "evidence", "dimgray", font, "ma")
     draw.text((bar_right, top + 28), "more", "black", font, "ra")
     return figure
+
+
+def under_heat(upright: Image.Image, class_map: NDArray[np.float32]) -> Image.Image:
+    """A copy of the photo, coloured by the positive part of one class's map."""
+    levels = np.interp(class_map, (0, max(class_map.max(), 1e-12)), (0, 255))
+    heat = Image.fromarray(levels.astype(np.uint8)).resize(upright.size, Image.Resampling.BICUBIC)
+    # Cold areas stay nearly clear, and the hottest still show the lesion beneath.
+    opacity = heat.point(lambda level: 30 + level * 0.45)
+    return Image.composite(_coloured(heat), upright, opacity)
 
 
 def _coloured(levels: Image.Image) -> Image.Image:

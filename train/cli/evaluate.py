@@ -1,16 +1,22 @@
 """`edge-derm evaluate`."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from edge_runtime.errors import EdgeDermError
 from edge_runtime.files import write_atomically
-from edge_runtime.progress import printable
+from edge_runtime.progress import note, printable
 from train.cli import BackbonesOption, DataOption, read_and_report
-from train.evaluation import evaluate_model, format_scores
+from train.evaluation.models import open_model
+from train.evaluation.outcomes import Outcomes
+from train.evaluation.page import render_page
+from train.evaluation.predictions import write_predictions
+from train.evaluation.report import build_report
+from train.evaluation.selection import INCLUDE_OPTION, cautions, exposures, select
+from train.evaluation.terminal import format_report
 
 
 def evaluate(
@@ -22,17 +28,47 @@ def evaluate(
     ],
     data: DataOption,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", file_okay=False, help="Write evaluation.json.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            file_okay=False,
+            help="Write evaluation.json, evaluation.html and predictions.csv.",
+        ),
     ] = None,
     part: Annotated[
         Literal["test", "validation"],
         typer.Option(help="test is everything that the model has not learned from."),
     ] = "test",
+    include_trained: Annotated[
+        bool,
+        typer.Option(
+            INCLUDE_OPTION, help="Score every image, even those it learned from. Not a fair test."
+        ),
+    ] = False,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="For the 95% intervals.")] = 0,
     backbones: BackbonesOption = None,
 ) -> None:
     """Score a model on photos that it was not trained on."""
-    scores = evaluate_model(model, read_and_report(data), part, backbones)
-    print("\n".join(map(printable, format_scores(scores))))
+    if include_trained and part != "test":
+        raise EdgeDermError(f"{INCLUDE_OPTION} scores every image, so it cannot go with --part")
+    scope: Literal["test", "validation", "all"] = "all" if include_trained else part
+    dataset, opened = read_and_report(data), open_model(model, backbones)
+    samples = select(dataset, opened.split, scope, opened.labels)
     if out:
-        report = {"model": model, "data": str(data), "part": part, **asdict(scores)}
+        out.mkdir(parents=True, exist_ok=True)  # Fails now, not after an hour of scoring.
+    seen = exposures(samples, dataset, opened.split)
+    answers = (samples, opened.probabilities(samples), opened.labels, opened.malignant)
+    report = {
+        "model": model,
+        "data": str(data),
+        "part": scope,
+        "include_trained": include_trained,
+        "cautions": cautions(seen, scope),
+        **build_report(*answers, seed=seed),
+    }
+    print("\n".join(map(printable, format_report(report))), flush=True)
+    if out:
+        write_atomically(out / "evaluation.html", render_page(report, opened.class_maps))
+        write_predictions(out / "predictions.csv", samples, Outcomes.of(*answers), seen)
         write_atomically(out / "evaluation.json", json.dumps(report, indent=1).encode() + b"\n")
+        note(f"Wrote evaluation.html, evaluation.json and predictions.csv in {out}")

@@ -1,0 +1,47 @@
+"""The errors that most deserve a look."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.datasets import Sample
+from train.evaluation.outcomes import Outcomes
+
+SHOWN_OF_EACH_KIND = 8
+_MELANOMA = "mel"
+
+
+def worst_errors(samples: Sequence[Sample], outcomes: Outcomes) -> list[dict[str, Any]]:
+    """The kinds of error that occur, gravest first, each with its surest cases, one a lesion."""
+    missed = outcomes.is_malignant & ~outcomes.malignant_class[outcomes.top]
+    melanoma = np.array([label == _MELANOMA for label in outcomes.labels])[outcomes.truth]
+    belief_in_truth = outcomes.probabilities[np.arange(len(samples)), outcomes.truth]
+    kinds: dict[str, tuple[NDArray[np.bool_], NDArray[np.floating]]] = {
+        "missed melanoma": (missed & melanoma, outcomes.risk),
+        "missed malignancy": (missed & ~melanoma, outcomes.risk),
+        "wrong label": ((outcomes.top != outcomes.truth) & ~missed, belief_in_truth),
+    }
+    found = []
+    for kind, (wrong, doubt) in kinds.items():
+        rows = np.flatnonzero(wrong)
+        rows = rows[np.argsort(doubt[rows], kind="stable")]
+        first_of_lesion = np.sort(np.unique(outcomes.lesion[rows], return_index=True)[1])
+        shown = rows[first_of_lesion[:SHOWN_OF_EACH_KIND]]
+        worst = [_describe(samples[row], outcomes, row) for row in shown]
+        if worst:
+            found.append({"kind": kind, "images": len(rows), "worst": worst})
+    return found
+
+
+def _describe(sample: Sample, outcomes: Outcomes, row: int) -> dict[str, Any]:
+    has_risk = outcomes.malignant_class.any()
+    probabilities = outcomes.probabilities[row].tolist()
+    return {
+        "image": str(sample.path),
+        "label": sample.label,
+        "top": outcomes.labels[outcomes.top[row]],
+        "malignant_probability": float(outcomes.risk[row]) if has_risk else None,
+        "probabilities": dict(zip(outcomes.labels, probabilities, strict=True)),
+    }

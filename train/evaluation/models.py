@@ -1,0 +1,88 @@
+"""One face for the two kinds of model that can be scored."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime import Classifier, PhotoError
+from edge_runtime.cli.startup import require_train_extra
+from edge_runtime.datasets import Sample
+from edge_runtime.datasets.pixels import read_pixels
+from edge_runtime.metrics import Probabilities
+from edge_runtime.model_file import read_split
+from edge_runtime.photo import prepare
+from edge_runtime.progress import track
+from train.architecture import INPUT_SIDE
+from train.locations import RELEASED_MODELS
+
+ClassMaps = NDArray[np.float32]
+"""Rows x columns x classes."""
+_BATCH_SIZE = 16
+
+
+class FileModel:
+    def __init__(self, model: str) -> None:
+        self._classifier = Classifier(model)
+        self.labels, self.malignant = self._classifier.info.labels, self._classifier.info.malignant
+        self.split = read_split(self._classifier.path)
+
+    def probabilities(self, samples: Sequence[Sample]) -> Probabilities:
+        return classify_samples(self._classifier, samples)
+
+    def class_maps(self, photo: Path) -> ClassMaps:
+        return self._classifier.predict(photo).class_maps
+
+
+class CheckpointModel:
+    def __init__(self, model: str, backbones: Path | None) -> None:
+        require_train_extra("evaluating a checkpoint")
+        from train.checkpoint import Checkpoint
+
+        self._checkpoint, self._backbones = Checkpoint.load(model), backbones
+        self.labels, self.malignant = self._checkpoint.run.labels, self._checkpoint.run.malignant
+        self.split = self._checkpoint.split
+
+    def probabilities(self, samples: Sequence[Sample]) -> Probabilities:
+        images = track(read_pixels(samples, INPUT_SIDE), "Scoring", len(samples))
+        batches = iter(lambda: list(islice(images, _BATCH_SIZE)), [])
+        rows = [self._network.predict_on_batch(np.stack(batch))[0] for batch in batches]
+        return np.concatenate(rows).astype(np.float32)
+
+    def class_maps(self, photo: Path) -> ClassMaps:
+        _, (last_map,) = self._network.predict_on_batch(prepare(photo, INPUT_SIDE)[None])
+        kernel = self._network.get_layer("logits").get_weights()[0]
+        return last_map.astype(np.float32) @ kernel
+
+    @cached_property
+    def _network(self) -> Any:
+        """Gives probabilities and the last map. Built late, so that bad data fails fast."""
+        import keras
+
+        network = self._checkpoint.network(self._backbones)
+        return keras.Model(network.input, [network.output, network.get_layer("average").input])
+
+
+Model = FileModel | CheckpointModel
+
+
+def open_model(model: str, backbones: Path | None = None) -> Model:
+    """A released model's name means its model file, which is what users run."""
+    is_checkpoint = Path(model).is_dir() or model.endswith(".safetensors")
+    if is_checkpoint and model not in RELEASED_MODELS:
+        return CheckpointModel(model, backbones)
+    return FileModel(model)
+
+
+def classify_samples(classifier: Classifier, samples: Sequence[Sample]) -> Probabilities:
+    rows = []
+    answers = classifier.predict_many(sample.path for sample in samples)
+    for answer in track(answers, "Scoring", len(samples)):
+        if isinstance(answer, PhotoError):
+            raise answer
+        rows.append(list(answer.probabilities.values()))
+    return np.array(rows, np.float32)

@@ -1,0 +1,74 @@
+"""A model's answers beside the truth, as arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.datasets import Sample
+from edge_runtime.datasets.pixels import truth_of
+from edge_runtime.errors import ModelError
+from edge_runtime.metrics import Probabilities, Truth, Values
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    labels: tuple[str, ...]
+    malignant_class: NDArray[np.bool_]
+    truth: Truth
+    probabilities: Probabilities
+    lesion: Rows
+    """Numbered from 0 without gaps."""
+
+    @classmethod
+    def of(
+        cls,
+        samples: Sequence[Sample],
+        probabilities: Probabilities,
+        labels: Sequence[str],
+        malignant: Sequence[str],
+    ) -> "Outcomes":
+        if not samples or probabilities.shape != (len(samples), len(labels)):
+            raise ValueError(
+                f"{len(samples)} samples and {len(labels)} labels cannot be scored "
+                f"with probabilities of shape {probabilities.shape}"
+            )
+        if len(broken := np.flatnonzero(~np.isfinite(probabilities).all(axis=1))):
+            raise ModelError(f"{samples[broken[0]].path}: the model's answer is not a number")
+        malignant_class = np.zeros(len(labels), np.bool_)
+        malignant_class[[labels.index(label) for label in malignant]] = True
+        lesion = _numbered(np.array([sample.lesion for sample in samples]))
+        return cls(tuple(labels), malignant_class, truth_of(samples, labels), probabilities, lesion)
+
+    def only(self, rows: Rows) -> "Outcomes":
+        return replace(
+            self,
+            truth=self.truth[rows],
+            probabilities=self.probabilities[rows],
+            lesion=_numbered(self.lesion[rows]),
+        )
+
+    @property
+    def lesions(self) -> int:
+        return int(self.lesion.max()) + 1
+
+    @cached_property
+    def top(self) -> Truth:
+        return self.probabilities.argmax(axis=1)
+
+    @cached_property
+    def is_malignant(self) -> NDArray[np.bool_]:
+        return self.malignant_class[self.truth]
+
+    @cached_property
+    def risk(self) -> Values:
+        """The probability of malignancy."""
+        return self.probabilities[:, self.malignant_class].sum(axis=1, dtype=np.float64).clip(0, 1)
+
+
+def _numbered(names: NDArray[np.generic]) -> Rows:
+    return np.unique(names, return_inverse=True)[1]

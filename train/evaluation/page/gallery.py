@@ -1,0 +1,40 @@
+"""The worst errors, with their photos and class maps embedded."""
+
+import base64
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from PIL import Image
+
+from edge_runtime.overlay import under_heat
+from edge_runtime.photo import read_upright
+from train.evaluation.models import ClassMaps
+from train.evaluation.page.markup import tag
+
+MapsOf = Callable[[Path], ClassMaps]
+_LONGEST_SIDE = 256
+
+
+def error_card(error: dict[str, Any], class_maps: MapsOf) -> Element:
+    path, probabilities = Path(error["image"]), error["probabilities"]
+    photo, maps = read_upright(path, _LONGEST_SIDE), class_maps(path)
+    views = [_view(photo, "photo")]
+    for role, label in (("called", error["top"]), ("true", error["label"])):
+        heated = under_heat(photo, maps[..., list(probabilities).index(label)])
+        views.append(_view(heated, f"{role}: {label} {probabilities[label]:.1%}"))
+    risk = error["malignant_probability"]
+    about = path.name + ("" if risk is None else f", probability of malignancy {risk:.1%}")
+    title = tag("h4", f"{error['label']} called {error['top']}")
+    return tag("article", title, tag("small", about), tag("div", *views))
+
+
+def _view(image: Image.Image, caption: str) -> Element:
+    # Pixels alone: Pillow would otherwise carry a JPEG comment over from the patient's file.
+    bare = Image.frombytes(image.mode, image.size, image.tobytes())
+    bare.save(encoded := io.BytesIO(), "JPEG", quality=85)
+    picture = tag("img", alt=caption)
+    picture.set("src", f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}")
+    return tag("figure", picture, tag("figcaption", caption))

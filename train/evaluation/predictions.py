@@ -1,0 +1,29 @@
+"""predictions.csv: a row for each scored image."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from edge_runtime.datasets import Sample
+from edge_runtime.spreadsheets import writing_csv
+from train.evaluation.outcomes import Outcomes
+from train.evaluation.selection import Exposure
+
+_COLUMNS = ("image", "lesion", "exposure", "source", "sex", "age", "site", "label", "top")
+
+
+def write_predictions(
+    path: Path, samples: Sequence[Sample], outcomes: Outcomes, seen: Sequence[Exposure]
+) -> None:
+    header = [*_COLUMNS, "malignant_probability", *(f"p_{label}" for label in outcomes.labels)]
+    risks = outcomes.risk.tolist() if outcomes.malignant_class.any() else [None] * len(samples)
+    with writing_csv(path, header) as write_row:
+        for row, sample in enumerate(samples):
+            about = sample.metadata
+            cells = [
+                # Not the lesion's digest, which a spreadsheet may take for a number: 1234e5678901.
+                *(str(sample.path), outcomes.lesion[row], seen[row]),
+                *(about.source, about.sex, about.age, about.site),
+                *(sample.label, outcomes.labels[outcomes.top[row]], risks[row]),
+                *outcomes.probabilities[row],
+            ]
+            write_row("" if cell is None else cell for cell in cells)

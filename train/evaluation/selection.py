@@ -1,0 +1,82 @@
+"""Which images a model may be scored on, and what it had seen of them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from edge_runtime.datasets import Dataset, Part, Sample, Split
+from edge_runtime.datasets.pixels import truth_of
+from edge_runtime.errors import DataError
+from edge_runtime.metrics import Scores, score
+from edge_runtime.progress import note
+from train.evaluation.models import open_model
+
+Exposure = Literal["train", "validation", "same lesion", "unseen"]
+INCLUDE_OPTION = "--include-trained"
+
+
+def evaluate_model(
+    model: str, dataset: Dataset, part: Part = "test", backbones: Path | None = None
+) -> Scores:
+    """The basic scores alone, without intervals or groups."""
+    opened = open_model(model, backbones)
+    samples = select(dataset, opened.split, part, opened.labels)
+    return score(truth_of(samples, opened.labels), opened.probabilities(samples), opened.labels)
+
+
+def select(
+    dataset: Dataset, split: Split, part: Part | Literal["all"], labels: Sequence[str]
+) -> list[Sample]:
+    if part == "all":
+        samples = list(dataset.samples)
+    elif part == "test":
+        samples = split.held_out(dataset)
+        if learned := len(dataset.samples) - len(samples):
+            note(
+                f"Left out {learned:,} images of the model's training and validation lesions "
+                f"({INCLUDE_OPTION} scores them too)"
+            )
+    else:
+        samples = split.samples(dataset, part)
+    if not samples:
+        raise DataError(f"{dataset.source}: no images are left for the model's {part} part")
+    if unknown := Counter(sample.label for sample in samples if sample.label not in labels):
+        counts = ", ".join(f"{label} ({count:,})" for label, count in sorted(unknown.items()))
+        problem = f"{dataset.source}: labels that the model does not know: {counts}"
+        if unknown.total() == len(samples):
+            raise DataError(f"{problem}; it knows {', '.join(labels)}")
+        note(f"warning: {problem}; those images are left out")
+    return [sample for sample in samples if sample.label in labels]
+
+
+def exposures(samples: Sequence[Sample], dataset: Dataset, split: Split) -> list[Exposure]:
+    """For each sample, how the model met it before: itself, through its lesion, or not at all."""
+    learned = split.learned_lesions(dataset)
+
+    def exposure(sample: Sample) -> Exposure:
+        part = split.part_of.get(sample.key, "test")
+        if part != "test":
+            return part
+        return "same lesion" if sample.lesion in learned else "unseen"
+
+    return [exposure(sample) for sample in samples]
+
+
+def cautions(seen: Sequence[Exposure], part: Part | Literal["all"]) -> list[str]:
+    """Sentences that must go wherever the figures go."""
+    counts = Counter(seen)
+    familiar = f"{len(seen) - counts['unseen']:,} of the {len(seen):,} images"
+    if counts["unseen"] == len(seen):
+        return []
+    if part == "all":
+        return [
+            f"NOT A FAIR TEST: with {INCLUDE_OPTION}, {familiar} show lesions that the model "
+            "was trained or validated on. Every figure is flattered."
+        ]
+    if part == "validation":
+        return ["These are the validation images, which chose the model. Expect less on new ones."]
+    return [
+        f"The split is by image: {familiar} show a lesion that the model learned from, "
+        "which flatters every figure."
+    ]

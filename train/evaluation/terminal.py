@@ -1,0 +1,41 @@
+"""The report as lines of text."""
+
+from collections.abc import Sequence
+
+from train.evaluation.report import Report
+from train.evaluation.summary import Estimate
+from train.evaluation.wording import HEADLINES, NOTICE, TITLES, interval, number
+
+_MAX_SOURCES = 6
+
+
+def format_report(report: Report) -> list[str]:
+    overall = report["overall"]
+    rows = [["images", f"{overall['images']:,}", f"of {overall['lesions']:,} lesions"]]
+    rows += [[title, *_cells(overall[name])] for name, title in TITLES.items()]
+    rows += [
+        [f"recall {label}", *_cells(figures["recall"]), f"of {figures['images']:,}"]
+        for label, figures in overall["classes"].items()
+        if figures["images"]
+    ]
+    lines = _aligned(rows)
+    if 0 < len(report["without_source"]) <= _MAX_SOURCES:
+        rows = [["without source", "images", *(TITLES[name] for name in HEADLINES)]]
+        rows += [
+            [source, f"{rest['images']:,}", *(number(rest[name]["value"]) for name in HEADLINES)]
+            for source, rest in report["without_source"].items()
+        ]
+        lines += ["", *_aligned(rows)]
+    cautions = [f"Caution: {caution}" for caution in report["cautions"]]
+    return [*lines, "", *cautions, f"Brackets hold 95% intervals. {NOTICE}"]
+
+
+def _cells(estimate: Estimate) -> tuple[str, str]:
+    bounds = interval(estimate)
+    return number(estimate["value"]), f"({bounds})" if bounds else ""
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    columns = range(max(map(len, rows)))
+    widths = [max(len(row[index]) for row in rows if index < len(row)) for index in columns]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
