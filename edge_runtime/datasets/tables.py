@@ -116,7 +116,7 @@ def _interpret(path: Path, titles: list[str], body: list[tuple[int, list[str]]])
         row = Row(
             line,
             image=_cell(cells, image),
-            label=canonical_label(diagnosis),
+            label=canonical_label(unicodedata.normalize("NFC", diagnosis)),
             lesion=_cell(cells, lesion),
             twin=_cell(cells, twin),
             metadata=Metadata(**values),

@@ -164,6 +164,11 @@ def test_a_new_image_of_a_learned_lesion_is_not_held_out(tmp_path):
     assert Split.from_json(split.to_json()) == split
 
 
+def test_an_accent_typed_two_ways_is_one_label(tmp_path):
+    table = f"image,dx\n{IMAGES[0]},c\u00e1ncer\n{IMAGES[1]},ca\u0301ncer\n"
+    assert read_dataset(lay_out(tmp_path, IMAGES[:2], t__csv=table)).labels == ("c\u00e1ncer",)
+
+
 def metadata(dataset):
     return [sample.metadata for sample in sorted(dataset.samples, key=lambda sample: sample.path)]
 

@@ -65,7 +65,7 @@ class Evaluation:
         self.report = json.loads((out / "evaluation.json").read_text())
         self.page = out / "evaluation.html"
         with (out / "predictions.csv").open(encoding="utf-8", newline="") as file:
-            self.rows = sorted(csv.DictReader(file), key=lambda row: row["image"])
+            self.rows = sorted(csv.DictReader(file), key=lambda row: row["path"])
 
 
 @pytest.fixture(scope="module")
@@ -93,10 +93,15 @@ def test_learned_images_and_their_twins_are_left_out(edge_derm, model, clinic, t
     assert vars(scores).items() <= found.report.items()
 
 
-def test_unseen_images_need_no_caution(edge_derm, synthetic_data, tmp_path):
-    found = Evaluation(edge_derm, "lite", synthetic_data, tmp_path)
-    assert found.report["cautions"] == []
+def test_one_new_photo_with_the_report_written_beside_it(edge_derm, example, tmp_path):
+    (tmp_path / "nv").mkdir()
+    shutil.copy(example, tmp_path / "nv")
+    found = Evaluation(edge_derm, "lite", tmp_path, tmp_path)
+    assert (found.report["cautions"], found.report["errors"]) == ([], [])
     assert "Caution" not in found.done.out
+    assert "specificity at 95% sensitivity  -\n" in found.done.out
+    shutil.copy(example.parents[1] / "docs/gradcam.jpg", tmp_path / "nv")
+    assert len(read_dataset(tmp_path).samples) == 2  # predictions.csv is no label table.
 
 
 def test_learned_images_are_scored_only_on_request_and_marked(everything):
@@ -117,7 +122,7 @@ def test_the_terminal_shows_each_source_left_out(everything):
 
 def test_predictions_are_those_of_infer_and_hold_no_formula(everything, classifier):
     row = everything.rows[-1]
-    prediction = classifier.predict(row["image"])
+    prediction = classifier.predict(row["path"])
     found = [float(row[f"p_{label}"]) for label in LABELS]
     assert found == pytest.approx(list(prediction.probabilities.values()))
     assert float(row["malignant_probability"]) == pytest.approx(prediction.malignant_probability)

@@ -8,7 +8,8 @@ from edge_runtime.spreadsheets import writing_csv
 from train.evaluation.outcomes import Outcomes
 from train.evaluation.selection import Exposure
 
-_COLUMNS = ("image", "lesion", "exposure", "source", "sex", "age", "site", "label", "top")
+# With a column called `image`, a copy inside the data folder would be read as its label table.
+_COLUMNS = ("path", "lesion", "exposure", "source", "sex", "age", "site", "label", "top")
 
 
 def write_predictions(
