@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from train.checkpoint import Checkpoint
-from train.networks import CNN_BRANCHES, NORM_EPSILON
+from train.fusion import CNN_BRANCHES, NORM_EPSILON
 
 
 def folded(checkpoint: Checkpoint) -> Checkpoint:

@@ -97,9 +97,9 @@ def small_backbones(tmp_path_factory):
     )
     models.ResNetBackbone(
         [64], [7], [64, 8, 8, 8], [1] * 4, [1, 2, 2, 2], "bottleneck_block"
-    ).save_to_preset(str(folder / "resnet50.a1_in1k"))
+    ).save_to_preset(str(folder / "resnet50.tv_in1k"))
     models.ViTBackbone(
-        (224, 224, 3), patch_size=16, num_layers=1, num_heads=2, hidden_dim=32, mlp_dim=64
+        (224, 224, 3), patch_size=16, num_layers=2, num_heads=2, hidden_dim=32, mlp_dim=64
     ).save_to_preset(str(folder / "vit-base-patch16-224"))
     return folder
 
@@ -108,6 +108,6 @@ def small_backbones(tmp_path_factory):
 def fm6_run(edge_derm, synthetic_data, small_backbones, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "small-fm6"
     options = ("--data", synthetic_data, "--out", out, "--backbones", small_backbones)
-    done = edge_derm("train", "fm6", *options, "--epochs", 150)
+    done = edge_derm("train", "fm6", *options, "--recipe", "head", "--epochs", 20)
     assert done.status == 0, done.err
     return out

@@ -1,57 +1,65 @@
-"""Random changes that leave the diagnosis alone."""
+"""Random changes that leave the diagnosis alone: drawn with NumPy, applied on the device."""
 
-import math
+import numpy as np
+from keras import ops
 
-import tensorflow as tf
+from train.architecture import INPUT_SIDE
+from train.backends import Batch, Tensor
+from train.recipes import Recipe
 
-_EARLY_SIDE = 160
 
+def draw_changes(random: np.random.Generator, count: int, recipe: Recipe, side: int) -> Batch:
+    """A row an image, for views of `side` pixels."""
 
-def augment(batch: tf.Tensor, seed: tf.Tensor, early: bool) -> tf.Tensor:
-    """A uint8 batch to float pixels from 0 to 255. The same seed gives the same result.
+    def sometimes(low: float, high: float) -> Tensor:
+        return random.uniform(low, high, count) * (random.random(count) < recipe.change_chance)
 
-    `early` in training the output is smaller, which halves the cost of a step.
-    """
-    count, source_side = batch.shape[0], batch.shape[1]
-    side = _EARLY_SIDE if early else source_side
-    draws = iter(tf.unstack(tf.random.stateless_uniform((20, count), seed)))
-
-    def uniform(low: float, high: float) -> tf.Tensor:
-        return low + (high - low) * next(draws)
-
-    def per_image(low: float, high: float) -> tf.Tensor:
-        return uniform(low, high)[:, None, None, None]
-
-    # Resampling blurs, so a share of the images get only exact quarter turns and mirroring.
-    free = tf.cast(uniform(0, 1) < 0.75, tf.float32)
-    angle = (tf.floor(uniform(0, 4)) + free * uniform(0, 1)) * math.pi / 2
-    zoom = free * (uniform(-0.2, 0.4) if early else uniform(-0.3, 0.15))
-    stretch = free * uniform(-0.15, 0.15)
-    scale_x = tf.exp(zoom + stretch) * tf.where(uniform(0, 1) < 0.5, -1.0, 1.0)
-    scale_y = tf.exp(zoom - stretch)
-    shift_x, shift_y = (free * uniform(-0.1, 0.1) * side for _ in range(2))
-    xx, xy = scale_x * tf.cos(angle), -scale_y * tf.sin(angle)
-    yx, yy = scale_x * tf.sin(angle), scale_y * tf.cos(angle)
-    centre, source_centre, zero = (side - 1) / 2, (source_side - 1) / 2, tf.zeros(count)
-    x_offset = source_centre - centre * (xx + xy) + shift_x
-    y_offset = source_centre - centre * (yx + yy) + shift_y
-    x = tf.raw_ops.ImageProjectiveTransformV3(
-        images=tf.cast(batch, tf.float32),
-        transforms=tf.stack([xx, xy, x_offset, yx, yy, y_offset, zero, zero], axis=1),
-        output_shape=(side, side),
-        fill_value=0.0,
-        interpolation="BILINEAR",
-        fill_mode="REFLECT",
-    )
+    def around_one(limit: float) -> Tensor:
+        return 1 + sometimes(-limit, limit)[:, None, None]
 
     # Cameras and resizing filters differ in noise, sharpness, saturation, contrast and colour.
-    x += per_image(0, 4) * tf.random.stateless_normal((side, side, 3), tf.reverse(seed, [0]))
-    x += per_image(-0.7, 0.9) * (x - tf.nn.avg_pool2d(x, 3, 1, "SAME"))
-    saturation, contrast = uniform(0.75, 1.25)[:, None, None], uniform(0.75, 1.25)[:, None, None]
-    gains = tf.stack([uniform(0.94, 1.06) for _ in range(3)], axis=1)[:, None, :]
-    gains *= uniform(0.8, 1.15)[:, None, None]
-    mixing = (saturation * tf.eye(3) + (1 - saturation) / 3) * gains
-    flat = tf.reshape(x, (count, side * side, 3))
-    mean = tf.reduce_mean(flat[:, ::37], axis=1, keepdims=True)
-    flat = flat @ (mixing * contrast) + (mean @ mixing) * (1 - contrast)
-    return tf.reshape(tf.clip_by_value(flat, 0, 255), (count, side, side, 3))
+    saturation = around_one(recipe.saturation)
+    gains = around_one(recipe.brightness) * np.dstack([around_one(recipe.tint) for _ in range(3)])
+    changes = {
+        "warp": _warps(random, count, recipe, side),
+        "colour": (saturation * np.eye(3) + (1 - saturation) / 3) * gains,
+        "contrast": around_one(recipe.contrast),
+        "sharpness": sometimes(-recipe.blur, recipe.sharpen),
+        "noise": sometimes(0, recipe.noise),
+    }
+    return {name: rows.astype(np.float32) for name, rows in changes.items()}
+
+
+def draw_grain(random: np.random.Generator, side: int) -> Tensor:
+    """One field of noise serves a whole batch, and sets the size of its views."""
+    return random.standard_normal((side, side, 3), np.float32)
+
+
+def apply_changes(pixels: Tensor, changes: Batch, grain: Tensor) -> Tensor:
+    """uint8 images to float views from 0 to 255."""
+    count, side = pixels.shape[0], grain.shape[0]
+    x = ops.cast(pixels, "float32")
+    x = ops.image.affine_transform(x, changes["warp"], "bilinear", "reflect")[:, :side, :side]
+    x += changes["noise"][:, None, None, None] * grain
+    x += changes["sharpness"][:, None, None, None] * (x - ops.average_pool(x, 3, 1, "same"))
+    flat = ops.reshape(x, (count, side * side, 3))
+    mean = ops.mean(flat[:, ::37], axis=1, keepdims=True)
+    colour, contrast = changes["colour"], changes["contrast"]
+    flat = flat @ (colour * contrast) + (mean @ colour) * (1 - contrast)
+    return ops.reshape(ops.clip(flat, 0, 255), (count, side, side, 3))
+
+
+def _warps(random: np.random.Generator, count: int, recipe: Recipe, side: int) -> Tensor:
+    """From a place in the view to one in the image, as Keras's projective transforms."""
+    # Resampling blurs, so the images that are left alone are exactly mirrored at most.
+    moved = random.random(count) < recipe.change_chance
+    angle = np.radians(random.uniform(-recipe.rotation, recipe.rotation, count)) * moved
+    zoom = random.uniform(-1, 0.5, count) * recipe.crop + np.log(INPUT_SIDE / side) / 2
+    stretch = random.uniform(-0.5, 0.5, count) * recipe.crop
+    shift = random.uniform(-1, 1, (count, 2)) * recipe.crop * side / 3 * moved[:, None]
+    scale = np.exp(np.stack([zoom + stretch, zoom - stretch], axis=1) * moved[:, None])
+    scale *= random.choice([-1, 1], (count, 2))
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    matrix = turn.transpose(2, 0, 1) * scale[:, None, :]
+    offset = (INPUT_SIDE - 1) / 2 - matrix.sum(axis=2) * (side - 1) / 2 + shift
+    return np.hstack([np.dstack([matrix, offset]).reshape(count, 6), np.zeros((count, 2))])

@@ -33,7 +33,11 @@ def decode(samples: Sequence[Sample], scratch_folder: Path) -> NDArray[np.uint8]
 
 def in_batches(
     function: Callable[[NDArray[Any]], Any], inputs: NDArray[Any], size: int
-) -> NDArray[np.float32]:
-    """`function` over all of `inputs`, `size` at a time."""
-    starts = range(0, len(inputs), size)
-    return np.concatenate([function(np.asarray(inputs[i : i + size], np.float32)) for i in starts])
+) -> NDArray[Any]:
+    """`function` over all of `inputs`. The last batch is filled up, so one shape is compiled."""
+    size = min(size, len(inputs))
+    results = [
+        function(np.asarray(inputs[np.arange(start, start + size) % len(inputs)]))
+        for start in range(0, len(inputs), size)
+    ]
+    return np.concatenate(results)[: len(inputs)]

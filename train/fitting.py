@@ -1,136 +1,170 @@
-"""The training loop. It saves its state as it goes, and carries on from it."""
+"""The loop that fits one model, scoring it after each epoch and saving its state as it goes."""
 
 import json
 import math
 import time
-from collections.abc import Callable
+import zlib
 from dataclasses import asdict, dataclass, field
+from datetime import timedelta
 from pathlib import Path
 
 import keras
 import numpy as np
-import tensorflow as tf
+from numpy.typing import NDArray
 
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.metrics import score, softmax
 from edge_runtime.progress import note, track
-from train.calibration import calibrate
-from train.checkpoint import Run
-from train.cpu_tuning import fuse_batch_norm
-from train.examples import Examples, in_batches
-from train.networks import up_to
+from train.backends import Backend, Tensor
+from train.batches import Batches
+from train.calibration import Calibration, fit_calibration
+from train.examples import Examples
+from train.history import History, Row
+from train.learner import Learner
 from train.recipes import Recipe
-from train.tensor_file import read_tensors, write_tensors
-
-Augment = Callable[[tf.Tensor, tf.Tensor, bool], tf.Tensor]
+from train.tensor_file import Arrays, read_tensors, write_tensors
 
 _SECONDS_BETWEEN_SAVES = 60
-_WARM_UP_SHARE = 0.05
-_EARLY_SHARE = 0.65
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every stage of a run shares."""
+
+    recipe: Recipe
+    labels: tuple[str, ...]
+    train: Examples
+    validation: Examples
+    backend: Backend
+    folder: Path
+    """For what a resumed run needs."""
+    history: History
+
+    def calibration(self, validation_logits: NDArray[np.float32]) -> Calibration:
+        prior = np.bincount(self.train.truth) ** self.recipe.prior_power
+        return fit_calibration(validation_logits, self.validation.truth, prior)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    weights: Arrays
+    validation_logits: NDArray[np.float32]
 
 
 @dataclass
 class _Progress:
     step: int = 0
-    history: list[dict[str, float]] = field(default_factory=list)
+    seconds: float = 0
+    best_epoch: int = 0
+    finished: bool = False
+    losses: list[float] = field(default_factory=list)
+    """Of this epoch's steps."""
+    rows: list[Row] = field(default_factory=list)
 
 
-def fit(
-    model: keras.Model,
-    run: Run,
-    train: Examples,
-    validation: Examples,
-    augment: Augment,
-    state_file: Path,
-) -> list[dict[str, float]]:
-    """Train and calibrate `model`. Returns a row an epoch."""
-    recipe = run.recipe
-    batch_size = min(recipe.batch_size, len(train.truth))
-    steps_per_epoch = len(train.truth) // batch_size
-    steps = steps_per_epoch * recipe.epochs
-    fuse_batch_norm(model)
-    logits = up_to(model, "logits")
-    optimizer = _optimizer(logits, recipe, steps)
-    take_step = _step_function(logits, optimizer, augment)
-    predict = tf.function(logits, reduce_retracing=True, autograph=False)
+def fit(stage: str, model: keras.Model, job: Job, teacher: keras.Model | None = None) -> Fitted:
+    """The best epoch of `model`, which gives logits. Carries on from a state that was saved."""
+    with job.backend.computing([model, teacher] if teacher else [model]):
+        return _Fitting(stage, Learner(model, teacher, job.recipe, job.backend), job).run()
 
-    state = [*logits.variables, *optimizer.variables]
-    progress = _restore(state_file, state) if state_file.exists() else _Progress()
-    class_sizes = np.bincount(train.truth, minlength=len(run.labels))
-    chances = class_sizes[train.truth] ** (recipe.sampling_power - 1.0)
-    chances /= chances.sum()
 
-    losses, saved_at = [], time.monotonic()
-    for step in track(range(progress.step, steps), "Training"):
-        # Each step has its own seed, so a resumed run sees the batches that it would have seen.
-        rows = np.random.default_rng([recipe.seed, step]).choice(
-            chances.size, batch_size, p=chances
+class _Fitting:
+    def __init__(self, stage: str, learner: Learner, job: Job) -> None:
+        self._stage, self._learner, self._job = stage, learner, job
+        seed = job.recipe.seed << 32 | zlib.crc32(stage.encode())
+        self._batches = Batches(job.train, job.recipe, job.backend.replicas, seed)
+        self._path = job.folder / f"{stage}.safetensors"
+        self._progress = _Progress()
+        self._best: Arrays = {}
+        self._pending_losses: list[Tensor] = []
+        if self._path.exists():
+            self._restore()
+        if job.backend.agreed(self._progress.step) != self._progress.step:
+            raise EdgeDermError(f"{job.folder.parent}: to resume, all workers must share it")
+        self._saved_at = self._counted_until = time.monotonic()
+
+    def run(self) -> Fitted:
+        progress, batches = self._progress, self._batches
+        remaining = range(batches.steps if progress.finished else progress.step, batches.steps)
+        for step in track(remaining, f"Training {self._stage}"):
+            self._pending_losses.append(self._learner.learn(*batches.at(step), step, batches.steps))
+            progress.step = step + 1
+            if progress.step % batches.per_epoch == 0:
+                self._end_epoch(progress.step // batches.per_epoch)
+            if progress.finished or time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
+                self._save()
+            if progress.finished:
+                break
+        weights = dict(self._best)
+        return Fitted(weights, weights.pop("validation_logits"))
+
+    def _end_epoch(self, epoch: int) -> None:
+        job, progress = self._job, self._progress
+        logits = self._learner.predict(job.validation.inputs, self._batches.size)
+        self._catch_up()
+        loss = float(np.mean(progress.losses))
+        progress.losses.clear()
+        if not math.isfinite(job.backend.agreed(loss + float(logits.sum()))):
+            problem = f"{job.folder.parent}: the loss became NaN in epoch {epoch} of {self._stage}"
+            if not self._best:
+                raise EdgeDermError(f"{problem}; begin again with a lower learning_rate")
+            note(f"warning: {problem}; keeping epoch {progress.best_epoch}")
+            progress.finished = True
+            return
+        row = self._scored(epoch, loss, logits)
+        patience, lowest = job.recipe.patience, [r["validation_loss"] for r in progress.rows]
+        if not patience or row["validation_loss"] < min(lowest, default=math.inf):
+            progress.best_epoch = epoch
+            self._best = {**self._learner.weights(), "validation_logits": logits}
+        progress.rows.append(row)
+        job.history.record(self._stage, progress.rows)
+        left = timedelta(seconds=round(progress.seconds * (job.recipe.epochs / epoch - 1)))
+        note(
+            f"{self._stage} {epoch}/{job.recipe.epochs}  loss {loss:.3f}  validation: "
+            f"loss {row['validation_loss']:.3f}  accuracy {row['accuracy']:.3f}  "
+            f"balanced {row['balanced_accuracy']:.3f}  {left} left"
         )
-        seed, early = np.array([recipe.seed, step]), step < _EARLY_SHARE * steps
-        losses.append(float(take_step(train.inputs[rows], train.truth[rows], seed, early)))
-        if not math.isfinite(losses[-1]):
-            raise EdgeDermError(f"{state_file.parent}: the loss became NaN at step {step}")
-        progress.step = step + 1
-        if progress.step % steps_per_epoch == 0:
-            probabilities = softmax(in_batches(predict, validation.inputs, batch_size))
-            scores = score(validation.truth, probabilities, run.labels)
-            row = {
-                "epoch": progress.step // steps_per_epoch,
-                "loss": float(np.mean(losses)),
-                "accuracy": scores.accuracy,
-                "balanced_accuracy": scores.balanced_accuracy,
-                "macro_auc": scores.macro_auc or 0.0,
-            }
-            note("  ".join(f"{name} {value:.4g}" for name, value in row.items()))
-            progress.history.append(row)
-            losses.clear()
-        if time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
-            _save(state_file, state, progress)
-            saved_at = time.monotonic()
+        progress.finished = (
+            epoch == job.recipe.epochs or 0 < patience <= epoch - progress.best_epoch
+        )
+        if progress.finished:
+            note(f"{self._stage}: keeping epoch {progress.best_epoch}")
 
-    validation_logits = in_batches(predict, validation.inputs, batch_size)
-    prior = class_sizes**recipe.prior_power
-    calibrate(model.get_layer("logits"), validation_logits, validation.truth, prior)
-    return progress.history
+    def _scored(self, epoch: int, loss: float, logits: NDArray[np.float32]) -> Row:
+        """As calibrated, so that growing overconfidence does not pass for a worse model."""
+        job, calibration = self._job, self._job.calibration(logits)
+        scores = score(job.validation.truth, softmax(calibration.of_logits(logits)), job.labels)
+        return {
+            "epoch": epoch,
+            "loss": loss,
+            "accuracy": scores.accuracy,
+            "balanced_accuracy": scores.balanced_accuracy,
+            "macro_auc": scores.macro_auc or 0.0,
+            "validation_loss": job.backend.agreed(calibration.loss),
+            "seconds": round(self._progress.seconds, 1),
+        }
 
+    def _catch_up(self) -> None:
+        """Wait for the device, which runs on while the next batches are drawn."""
+        self._progress.losses += map(float, self._pending_losses)
+        self._pending_losses.clear()
+        self._progress.seconds += time.monotonic() - self._counted_until
+        self._counted_until = time.monotonic()
 
-def _optimizer(model: keras.Model, recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
-    warm_up = max(1, int(steps * _WARM_UP_SHARE))
-    schedule = keras.optimizers.schedules.CosineDecay(
-        recipe.learning_rate / 25,
-        max(1, steps - warm_up),
-        warmup_target=recipe.learning_rate,
-        warmup_steps=warm_up,
-    )
-    optimizer = keras.optimizers.AdamW(schedule, weight_decay=recipe.weight_decay)
-    optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
-    optimizer.build(model.trainable_variables)
-    return optimizer
+    def _save(self) -> None:
+        self._catch_up()
+        state = {} if self._progress.finished else self._learner.state
+        arrays = {f"state/{name}": np.asarray(vector) for name, vector in state.items()}
+        arrays |= {f"best/{name}": array for name, array in self._best.items()}
+        if self._job.backend.worker == 0:
+            write_tensors(self._path, arrays, {"progress": json.dumps(asdict(self._progress))})
+        self._saved_at = time.monotonic()
 
-
-def _step_function(
-    logits: keras.Model, optimizer: keras.optimizers.Optimizer, augment: Augment
-) -> Callable[..., tf.Tensor]:
-    def step(inputs: tf.Tensor, truth: tf.Tensor, seed: tf.Tensor, early: bool) -> tf.Tensor:
-        inputs = augment(inputs, seed, early)
-        with tf.GradientTape() as tape:
-            outputs = logits(inputs, training=True)
-            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(truth, outputs))
-        optimizer.apply(tape.gradient(loss, logits.trainable_variables), logits.trainable_variables)
-        return loss
-
-    return tf.function(step, autograph=False)
-
-
-def _save(path: Path, state: list[keras.Variable], progress: _Progress) -> None:
-    arrays = {f"state/{index}": np.asarray(v.numpy()) for index, v in enumerate(state)}
-    write_tensors(path, arrays, {"progress": json.dumps(asdict(progress))})
-
-
-def _restore(path: Path, state: list[keras.Variable]) -> _Progress:
-    arrays, text = read_tensors(path)
-    for index, variable in enumerate(state):
-        variable.assign(arrays[f"state/{index}"])
-    progress = _Progress(**json.loads(text["progress"]))
-    note(f"Resuming after step {progress.step:,}")
-    return progress
+    def _restore(self) -> None:
+        arrays, text = read_tensors(self._path)
+        for path, array in arrays.items():
+            group, name = path.split("/", 1)
+            (self._best if group == "best" else self._learner.state)[name] = array
+        self._progress = _Progress(**json.loads(text["progress"]))
+        self._job.history.record(self._stage, self._progress.rows)
+        note(f"Resuming {self._stage} after step {self._progress.step:,}")

@@ -22,6 +22,7 @@ PRETRAINED = {
         "timm/densenet201.tv_in1k", "8d2e0f14ef7363343a1a15d6535db01e161ab3a9"
     ),
     "resnet50": Pretrained("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
+    "resnet50_tv": Pretrained("timm/resnet50.tv_in1k", "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa"),
     "resnet50v2": Pretrained("timm/resnetv2_50.a1h_in1k", "main"),
     "vit_b16": Pretrained(
         "google/vit-base-patch16-224",

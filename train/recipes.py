@@ -1,36 +1,49 @@
-"""How each model is trained."""
+"""How a model is trained: the settings and their limits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def _setting(default: float, low: float, high: float) -> Any:
+    return field(default=default, metadata={"low": low, "high": high})
 
 
 @dataclass(frozen=True)
 class Recipe:
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    weight_decay: float
-    sampling_power: float
-    """A class is drawn in proportion to its size to this power: 1 is natural, 0 is flat."""
-    prior_power: float
-    """The class prior that the finished probabilities assume, on the same scale."""
-    seed: int = 0
+    """docs/training.md explains each setting. A default here leaves its feature off."""
 
+    epochs: int = _setting(1, 0, 100_000)
+    batch_size: int = _setting(32, 2, 65_536)
+    learning_rate: float = _setting(1e-3, 1e-9, 1)
+    weight_decay: float = _setting(0.0, 0, 10)
+    sampling_power: float = _setting(1.0, 0, 1)
+    prior_power: float = _setting(1.0, 0, 1)
+    seed: int = _setting(0, 0, 2**31 - 1)
 
-RECIPES = {
-    "lite": Recipe(
-        epochs=22,
-        batch_size=32,
-        learning_rate=1e-3,
-        weight_decay=0.1,
-        sampling_power=0.5,
-        prior_power=0.25,
-    ),
-    "fm6": Recipe(
-        epochs=8,
-        batch_size=256,
-        learning_rate=2e-3,
-        weight_decay=0.1,
-        sampling_power=1.0,
-        prior_power=0.25,
-    ),
-}
+    head_epochs: int = _setting(1, 1, 100_000)
+    joint: bool = _setting(False, 0, 1)
+    rank: int = _setting(0, 0, 256)
+    first_layer_rate: float = _setting(1.0, 1e-6, 1)
+    averaging: float = _setting(0.0, 0, 0.1)
+    patience: int = _setting(0, 0, 100_000)
+    dropout: float = _setting(0.0, 0, 0.9)
+    logit_adjustment: float = _setting(0.0, 0, 2)
+    teacher_share: float = _setting(1.0, 0, 1)
+    temperature: float = _setting(1.0, 0.1, 100)
+
+    unit_pixels: bool = _setting(False, 0, 1)
+    full_vit_blocks: int = _setting(0, 0, 12)
+    pooled_vit_blocks: int = _setting(0, 0, 12)
+
+    small_share: float = _setting(0.0, 0, 1)
+    change_chance: float = _setting(0.0, 0, 1)
+    rotation: float = _setting(0.0, 0, 180)
+    crop: float = _setting(0.0, 0, 1)
+    brightness: float = _setting(0.0, 0, 1)
+    contrast: float = _setting(0.0, 0, 1)
+    saturation: float = _setting(0.0, 0, 1)
+    tint: float = _setting(0.0, 0, 1)
+    blur: float = _setting(0.0, 0, 1)
+    sharpen: float = _setting(0.0, 0, 2)
+    noise: float = _setting(0.0, 0, 64)
+    mixup: float = _setting(0.0, 0, 10)

@@ -4,16 +4,13 @@ import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from edge_runtime.datasets import Dataset, Split
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.files import write_atomically
 from edge_runtime.spreadsheets import writing_csv
 from train.locations import CHECKPOINT_FILE
-
-if TYPE_CHECKING:
-    from train.checkpoint import Run
+from train.run import Run
 
 UNFINISHED_FOLDER = "unfinished"
 
@@ -25,8 +22,8 @@ def check_free(out: Path, resume: bool) -> None:
         raise EdgeDermError(f"{out}: holds an unfinished run; add --resume or choose another --out")
 
 
-def claim(out: Path, run: "Run", dataset: Dataset, split: Split) -> Path:
-    """Record the run, or check it against the one recorded. Returns the working folder."""
+def claim(out: Path, run: Run, dataset: Dataset, split: Split) -> None:
+    """Record the run, or check it against the one recorded."""
     images = "\n".join(f"{s.key} {s.label} {split.part_of[s.key]}" for s in dataset.samples)
     settings = {**asdict(run), "data or split": hashlib.sha256(images.encode()).hexdigest()}
     path = out / UNFINISHED_FOLDER / "run.json"
@@ -41,4 +38,3 @@ def claim(out: Path, run: "Run", dataset: Dataset, split: Split) -> Path:
     with writing_csv(out / "split.csv", ["image", "label", "lesion", "part"]) as write_row:
         for sample in dataset.samples:
             write_row([sample.path.name, sample.label, sample.lesion, split.part_of[sample.key]])
-    return path.parent

@@ -2,9 +2,11 @@
 
 import hashlib
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Literal
 
 from edge_runtime.datasets import Dataset, Part, Sample, Split
+from edge_runtime.datasets.split import PARTS
 from edge_runtime.errors import DataError
 
 Method = Literal["lesion", "paper"]
@@ -16,8 +18,11 @@ SHARES: dict[Method, dict[Part, float]] = {
 }
 
 
-def make_split(dataset: Dataset, method: Method, seed: int) -> Split:
-    """`lesion` keeps the images of a lesion in one part; `paper` splits image by image."""
+def make_split(dataset: Dataset, method: Method, seed: int, earlier: Sequence[Split] = ()) -> Split:
+    """`lesion` keeps the images of a lesion in one part; `paper` splits image by image.
+
+    `earlier` are the splits of models that the run learns from. What they learned stays learned.
+    """
     if len(dataset.labels) < 2:
         raise DataError(f"{dataset.source}: training needs two classes or more, and found one")
     groups: dict[str, list[Sample]] = defaultdict(list)
@@ -38,16 +43,31 @@ def make_split(dataset: Dataset, method: Method, seed: int) -> Split:
                 f"{dataset.source}: the label '{label}' ({example.name}) has too few lesions "
                 f"to split: {len(by_label[label])}, and 3 are needed. Is it mistyped?"
             )
-        part_of.update(_deal(by_label[label], SHARES[method]))
-    return Split(method, seed, part_of)
+        dealt = _deal(by_label[label], SHARES[method], earlier)
+        if missing := [part for part in PARTS[:2] if part not in dealt.values()]:
+            raise DataError(
+                f"{dataset.source}: no '{label}' is left for the {missing[0]} part, since the "
+                "earlier model's images keep their parts; add images that it has not seen"
+            )
+        part_of.update(dealt)
+    learned = {key for split in earlier for key, part in split.part_of.items() if part != "test"}
+    elsewhere: dict[str, Part] = dict.fromkeys(sorted(learned), "train")
+    return Split(method, seed, elsewhere | part_of)
 
 
-def _deal(groups: list[list[Sample]], shares: dict[Part, float]) -> dict[str, Part]:
-    """Give each group to the part that is furthest below its share of the images."""
+def _deal(
+    groups: list[list[Sample]], shares: dict[Part, float], earlier: Sequence[Split]
+) -> dict[str, Part]:
+    """Give each new group to the part that is furthest below its share of the images."""
+
+    def earlier_part(group: list[Sample]) -> Part | None:
+        seen = {split.part_of.get(sample.key) for split in earlier for sample in group}
+        return next((part for part in PARTS if part in seen), None)
+
     sizes = dict.fromkeys(shares, 0)
     part_of = {}
-    for group in groups:
-        part = min(shares, key=lambda part: sizes[part] / shares[part])
+    for group in sorted(groups, key=lambda group: earlier_part(group) is None):
+        part = earlier_part(group) or min(shares, key=lambda part: sizes[part] / shares[part])
         sizes[part] += len(group)
         part_of.update({sample.key: part for sample in group})
     return part_of

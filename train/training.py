@@ -1,55 +1,82 @@
 """From a labelled data set to a checkpoint."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import keras
 
-from edge_runtime.datasets import Dataset, Part, Split
+from edge_runtime.datasets import Dataset, Split
 from edge_runtime.datasets.pixels import truth_of
-from edge_runtime.spreadsheets import writing_csv
-from train import fusion_head, networks, run_folder
-from train.augmentation import augment
-from train.checkpoint import Checkpoint, Run, trained_weights
-from train.cpu_tuning import keep_freed_memory
+from edge_runtime.progress import note
+from train import networks, run_folder
+from train.backends import Backend, open_backend
+from train.checkpoint import Checkpoint
 from train.examples import Examples, decode
-from train.fitting import fit
+from train.fitting import Job
+from train.history import History
+from train.inheritance import inherited_weights
 from train.locations import CHECKPOINT_FILE
 from train.pretrained import WeightSource
+from train.run import Run
+from train.stages import train_network
+from train.weights import assign_weights, followed_by
 
 
 def train_model(
     run: Run, dataset: Dataset, split: Split, out: Path, backbones: Path | None = None
 ) -> Checkpoint:
     """Train into `out`, carrying on from whatever an interrupted run left there."""
-    keep_freed_memory()
+    backend = open_backend()
+    note(f"Training with {backend.description}, in {backend.policy}")
     keras.utils.set_random_seed(run.recipe.seed)
-    source = WeightSource(backbones)
-    network = networks.build(run.architecture, len(run.labels), source)
-    run = replace(run, backbone_checksums=source.checksums)
+    start = Checkpoint.load(run.started_from) if run.started_from else None
+    source = WeightSource(backbones, start.run.backbone_checksums if start else None)
+    with _precision_of(backend):
+        with backend.building():
+            network = networks.build(
+                run.architecture, len(run.labels), source, restoring=bool(start)
+            )
+            teacher = Checkpoint.load(run.teacher).network(backbones) if run.teacher else None
+        inherited = inherited_weights(network, run.labels, start) if start else {}
+        assign_weights(network, inherited)
+        run = replace(run, backbone_checksums=source.checksums)
+        job = _job(run, dataset, split, out, backend)
+        fitted = train_network(network, teacher and networks.up_to(teacher, "logits"), job)
+
+    weights = followed_by(inherited, fitted.weights)
+    if run.architecture.model != "fm6-fast":  # It is meant to give its teacher's probabilities.
+        weights = job.calibration(fitted.validation_logits).of_weights(weights)
+    checkpoint = Checkpoint(run, split, weights, dataset.source.resolve())
+    if backend.worker == 0:
+        checkpoint.save(out / CHECKPOINT_FILE)
+    backend.agreed(0)  # No worker clears up before the checkpoint is safe.
+    shutil.rmtree(job.folder, ignore_errors=True)
+    return checkpoint
+
+
+@contextmanager
+def _precision_of(backend: Backend) -> Iterator[None]:
+    keras.config.set_dtype_policy(backend.policy)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy("float32")
+
+
+def _job(run: Run, dataset: Dataset, split: Split, out: Path, backend: Backend) -> Job:
     # Decode first: a bad image stops the run before it has claimed the folder or taken any time.
     out.mkdir(parents=True, exist_ok=True)
-    parts: dict[Part, Examples] = {}
-    for part in ("train", "validation"):
-        samples = split.samples(dataset, part)
-        parts[part] = Examples(decode(samples, out), truth_of(samples, run.labels))
-    work = run_folder.claim(out, run, dataset, split)
-
-    learner, vary = network, augment
-    if run.architecture.model == "fm6":
-        for part, examples in parts.items():
-            features = fusion_head.cached_features(network, examples.inputs, work / part)
-            parts[part] = replace(examples, inputs=features)
-        learner = fusion_head.head_on_features(network, parts["train"].inputs)
-        vary = fusion_head.drop_features
-    state_file = work / "state.safetensors"
-    history = fit(learner, run, parts["train"], parts["validation"], vary, state_file)
-
-    with writing_csv(out / "history.csv", history[0]) as write_row:
-        for row in history:
-            write_row(row.values())
-    checkpoint = Checkpoint(run, split, trained_weights(learner), dataset.source.resolve())
-    checkpoint.save(out / CHECKPOINT_FILE)
-    shutil.rmtree(work)
-    return checkpoint
+    train, validation = (
+        Examples(decode(samples, out), truth_of(samples, run.labels))
+        for samples in (split.samples(dataset, "train"), split.samples(dataset, "validation"))
+    )
+    folder = out / run_folder.UNFINISHED_FOLDER
+    if backend.worker == 0:
+        run_folder.claim(out, run, dataset, split)
+    backend.agreed(0)  # The first worker must find the folder as it was.
+    folder.mkdir(exist_ok=True)
+    history = History(None if backend.worker else out)
+    return Job(run.recipe, run.labels, train, validation, backend, folder, history)

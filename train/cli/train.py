@@ -1,28 +1,33 @@
-"""`edge-derm train`. TensorFlow loads only after the input is checked."""
+"""`edge-derm train`. Keras loads only after the input is checked."""
 
+import os
 import shlex
 from collections import Counter
-from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import typer
 
 from edge_runtime.cli.startup import require_train_extra
 from edge_runtime.datasets import Dataset, Split
 from edge_runtime.datasets.split import PARTS
-from edge_runtime.errors import EdgeDermError
+from edge_runtime.errors import DataError, EdgeDermError
 from edge_runtime.labels import canonical_label, known_malignant
 from edge_runtime.progress import note, printable
 from train import run_folder
-from train.architecture import BACKBONE_CHOICES, Architecture
+from train.architecture import ModelName
 from train.cli import BackbonesOption, DataOption, read_and_report
-from train.recipes import RECIPES
+from train.cluster import read_cluster
+from train.locations import RELEASED_MODELS, checkpoint_path
+from train.run import Run
 from train.splitting import Method, make_split
 
 
 def train(
-    model: Annotated[Literal["lite", "fm6"], typer.Argument(metavar="MODEL", help="lite or fm6.")],
+    model: Annotated[
+        ModelName, typer.Argument(metavar="MODEL", help="lite, fm1 to fm6, or fm6-fast.")
+    ],
     data: DataOption,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", file_okay=False, help="Default: runs/MODEL.")
@@ -31,52 +36,108 @@ def train(
         Method, typer.Option(help="By lesion, or by image as in the paper.")
     ] = "lesion",
     resume: Annotated[bool, typer.Option("--resume", help="Carry on an unfinished run.")] = False,
+    recipe: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME|FILE", help="paper, head or a TOML file. May be repeated."),
+    ] = None,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="MODEL", help="Fine-tune a released model or a run."),
+    ] = None,
+    teacher: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Distil a released model or a run.")
+    ] = None,
     epochs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Default: the model's recipe.")
+        int | None, typer.Option(min=1, metavar="N", help="Default: the recipe's.")
     ] = None,
     seed: Annotated[
-        int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="For the split and the training.")
-    ] = 0,
+        int | None,
+        typer.Option(min=0, max=2**31 - 1, metavar="N", help="For the split and the training."),
+    ] = None,
     malignant: Annotated[
         str | None, typer.Option(metavar="A,B", help="Which of your own labels are malignant.")
     ] = None,
     backbone: Annotated[
-        str | None, typer.Option(metavar="NAME", help="lite's network, or FM6's ResNet.")
+        str | None, typer.Option(metavar="NAME", help="lite's network, or a fusion model's ResNet.")
     ] = None,
     backbones: BackbonesOption = None,
+    backend: Annotated[
+        Literal["tensorflow", "jax"], typer.Option(help="What Keras computes with.")
+    ] = "tensorflow",
 ) -> None:
     """Train a model on labelled photos."""
-    out, choices = out or Path("runs", model), BACKBONE_CHOICES[model]
-    if backbone not in (None, *choices):
-        raise EdgeDermError(f"--backbone {backbone}: {model} takes {', '.join(choices)}")
     require_train_extra("train")
-    run_folder.check_free(out, resume)
+    from train.checkpoint import Checkpoint
+    from train.planning import plan_architecture, plan_recipe
+
+    out, (worker, workers) = out or Path("runs", model), read_cluster()
+    if backend == "jax" and workers > 1:
+        raise EdgeDermError("--backend jax: uses one device, and TF_CONFIG lists several workers")
+    if not find_spec(backend):
+        raise EdgeDermError("--backend jax: install it first, as https://docs.jax.dev describes")
+    if model == "fm6-fast":
+        start = start or teacher or "fm6"
+        teacher = teacher or start
+    settings = plan_recipe(
+        model, recipe or [], bool(start), bool(teacher), epochs=epochs, seed=seed
+    )
+    parents = {name: Checkpoint.load(name) for name in (start, teacher) if name}
+    architecture = plan_architecture(
+        model, backbone, settings, parents[start].run if start else None
+    )
+    if worker == 0:
+        run_folder.check_free(out, resume)
+
     dataset = read_and_report(data)
-    parts = make_split(dataset, split, seed)
-    malignant_labels = _malignant_labels(malignant, dataset.labels)
+    if teacher and (known := parents[teacher].run.labels) != dataset.labels:
+        raise DataError(
+            f"{data}: has the labels {', '.join(dataset.labels)}, and the teacher has "
+            f"{', '.join(known)}; fine-tune the teacher on this data first, with --from"
+        )
+    parts = make_split(dataset, split, settings.seed, [each.split for each in parents.values()])
+    earlier = [each.run for each in parents.values()]
+    trained_on = f"{len(dataset.samples):,} images in {data.resolve().name}"
+    run = Run(
+        architecture,
+        settings,
+        dataset.labels,
+        _malignant_labels(malignant, dataset.labels, earlier),
+        backbone_checksums={},
+        trained_on=_joined([each.trained_on for each in earlier], trained_on),
+        licence=_joined([each.licence for each in earlier], "that of the training data"),
+        started_from=_reference(start),
+        teacher=_reference(teacher),
+    )
     _describe(dataset, parts)
 
-    from train.checkpoint import Run
+    os.environ["KERAS_BACKEND"] = backend
     from train.training import train_model
 
-    run = Run(
-        Architecture(model, backbone or choices[0]),
-        replace(RECIPES[model], seed=seed, epochs=epochs or RECIPES[model].epochs),
-        dataset.labels,
-        malignant_labels,
-        backbone_checksums={},
-        trained_on=f"{len(dataset.samples):,} images in {data.resolve().name}",
-        licence="that of the training data",
-    )
     train_model(run, dataset, parts, out, backbones)
-    # A bare name would mean the released model.
-    folder = shlex.quote(f"./{out}" if str(out) in RECIPES else str(out))
-    print(printable(f"Wrote {out}. Next: edge-derm convert {folder} --quantize int8"))
+    if worker == 0:
+        # A bare name would mean the released model.
+        folder = shlex.quote(f"./{out}" if str(out) in get_args(ModelName) else str(out))
+        print(printable(f"Wrote {out}. Next: edge-derm convert {folder} --quantize int8"))
 
 
-def _malignant_labels(named: str | None, labels: tuple[str, ...]) -> tuple[str, ...]:
+def _joined(inherited: list[str], own: str) -> str:
+    return "; ".join(dict.fromkeys(part for text in [*inherited, own] for part in text.split("; ")))
+
+
+def _reference(model: str | None) -> str | None:
+    """A name for a checkpoint that holds in any folder."""
+    if model is None or model in RELEASED_MODELS:
+        return model
+    return str(checkpoint_path(model).resolve())
+
+
+def _malignant_labels(
+    named: str | None, labels: tuple[str, ...], parents: list[Run]
+) -> tuple[str, ...]:
     if named is None:
-        if not (known := known_malignant(labels)):
+        known = known_malignant(labels)
+        known = next((run.malignant for run in parents if run.labels == labels), known)
+        if not known:
             note("warning: without --malignant, the model will give no probability of malignancy")
         return known
     chosen = {canonical_label(label) for label in named.split(",")}

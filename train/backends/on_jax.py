@@ -1,0 +1,46 @@
+"""Training on JAX, on one device."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any
+
+import jax
+import keras
+
+from train.backends import Batch, Loss, Tensor, gpu_policy
+
+
+class JaxBackend:
+    replicas, worker = 1, 0
+
+    def __init__(self) -> None:
+        self._device = device = jax.devices()[0]
+        self.description = f"JAX, {device.device_kind}"
+        self.policy = gpu_policy(int(float(getattr(device, "compute_capability", 0))))
+
+    def building(self) -> AbstractContextManager[Any]:
+        # A GPU would compile an initialiser for each of hundreds of shapes.
+        return jax.default_device(jax.devices("cpu")[0])
+
+    def computing(self, models: Sequence[keras.Model]) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def compile(
+        self, function: Callable[..., Any], models: Sequence[keras.Model]
+    ) -> Callable[..., Any]:
+        # As arguments, or XLA would copy every weight into the program.
+        variables = [variable for model in models for variable in model.weights]
+
+        def with_values(values: list[Tensor], *arguments: Any) -> Any:
+            return function(list(zip(variables, values, strict=True)), *arguments)
+
+        values = jax.device_put([variable.value for variable in variables], self._device)
+        return partial(jax.jit(with_values), values)
+
+    def gradient(self, loss: Loss, learned: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        (value, other), gradient = jax.value_and_grad(loss, has_aux=True)(learned, batch)
+        return value, other, gradient
+
+    def agreed(self, number: float) -> float:
+        return number

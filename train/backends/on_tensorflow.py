@@ -1,0 +1,69 @@
+"""Training on TensorFlow: one device, all the GPUs of a host, or the hosts in TF_CONFIG."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from train.backends import Batch, Loss, Tensor, cpu_tuning, gpu_policy
+from train.cluster import read_cluster
+
+
+class TensorFlowBackend:
+    def __init__(self) -> None:
+        cpu_tuning.keep_freed_memory()
+        self._gpus = tf.config.get_visible_devices("GPU")
+        for gpu in self._gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+        details = map(tf.config.experimental.get_device_details, self._gpus)
+        capabilities = [found.get("compute_capability", (0, 0))[0] for found in details]
+        self.policy = gpu_policy(min(capabilities, default=0))
+        self.worker, workers = read_cluster()
+        kind = "GPU" if self._gpus else "CPU"
+        if workers > 1:
+            self._strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        elif len(devices := tf.config.list_logical_devices(kind)) > 1:
+            self._strategy = tf.distribute.MirroredStrategy(devices)
+        else:
+            self._strategy = tf.distribute.get_strategy()
+        self.replicas = self._strategy.num_replicas_in_sync
+        self.description = f"TensorFlow, {self.replicas} {kind}{'s' * (self.replicas > 1)}"
+
+    def building(self) -> AbstractContextManager[Any]:
+        return self._strategy.scope()
+
+    def computing(self, models: Sequence[keras.Model]) -> AbstractContextManager[Any]:
+        for model in models:
+            cpu_tuning.fuse_batch_norm(model)
+        # Depthwise networks are slower in bfloat16.
+        if self._gpus or all(model.name == "lite" for model in models):
+            return nullcontext()
+        return cpu_tuning.bfloat16_where_native()
+
+    def compile(
+        self, function: Callable[..., Any], models: Sequence[keras.Model]
+    ) -> Callable[..., Any]:
+        return tf.function(partial(function, []), autograph=False)
+
+    def gradient(self, loss: Loss, learned: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        def on_replica() -> tuple[Tensor, Tensor, Tensor]:
+            share = {name: self._own_share(rows) for name, rows in batch.items()}
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(learned)
+                value, other = loss(learned, share)
+            return value, other, tape.gradient(value, learned)
+
+        return self._strategy.reduce("MEAN", self._strategy.run(on_replica), axis=None)
+
+    def agreed(self, number: float) -> float:
+        each = self._strategy.run(lambda: tf.constant(number, tf.float64))
+        return float(self._strategy.reduce("MEAN", each, axis=None))
+
+    def _own_share(self, rows: Tensor) -> Tensor:
+        if self.replicas == 1:
+            return rows
+        replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+        return tf.gather(tf.reshape(rows, (self.replicas, -1, *rows.shape[1:])), replica)

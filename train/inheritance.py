@@ -1,0 +1,25 @@
+"""What a run takes over from the model that it starts from."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+
+from train.checkpoint import Checkpoint
+from train.tensor_file import Arrays
+from train.weights import named_variables, variable_name
+
+
+def inherited_weights(network: keras.Model, labels: Sequence[str], start: Checkpoint) -> Arrays:
+    """Every layer that both networks have, and the dense layer's columns for shared labels."""
+    variables = named_variables(network)
+    weights = {
+        name: array.astype(np.float32)
+        for name, array in start.weights.items()
+        if variable_name(name) in variables
+    }
+    kernel, bias = weights.pop("logits/kernel"), weights.pop("logits/bias")
+    if len(kernel) == variables["logits/kernel"].shape[0]:
+        same_label = np.equal.outer(np.array(start.run.labels), np.array(labels)).astype(np.float32)
+        weights |= {"logits/kernel": kernel @ same_label, "logits/bias": bias @ same_label}
+    return weights
