@@ -26,7 +26,7 @@ class Batches:
     def at(self, step: int) -> tuple[Batch, Batch]:
         """What has a row for each image, and what the images share."""
         recipe, random = self._recipe, np.random.default_rng([self._seed, step])
-        rows = self._draw_rows(random)
+        rows = random.choice(len(self._chances), self.size, p=self._chances)
         mixed = random.beta(recipe.mixup, recipe.mixup, self.size) if recipe.mixup else 0 * rows
         each = {
             "inputs": np.asarray(self._train.inputs[rows]),
@@ -39,6 +39,3 @@ class Batches:
             each |= draw_changes(random, self.size, recipe, side)
             shared["grain"] = draw_grain(random, side)
         return each, shared
-
-    def _draw_rows(self, random: np.random.Generator) -> np.ndarray:
-        return random.choice(len(self._chances), self.size, p=self._chances)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from edge_runtime.datasets import Split
 from edge_runtime.errors import ModelError
-from train.locations import checkpoint_path
+from train.locations import RELEASED_MODELS, checkpoint_path
 from train.pretrained import WeightSource
 from train.run import Run
 from train.tensor_file import Arrays, read_tensors, write_tensors
+from train.weights import assign_weights, changes_since, followed_by
 
 if TYPE_CHECKING:
     import keras
@@ -28,14 +29,19 @@ class Checkpoint:
     data_path: Path | None
     """Where the data lay during training: the default for `convert --data`."""
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, on_top_of: str | None = None) -> None:
+        """A released model may leave out what it shares with the one that it is `on_top_of`."""
         text = {
             "format_version": str(FORMAT_VERSION),
             "run": json.dumps(asdict(self.run)),
             "split": self.split.to_json(),
             "data_path": str(self.data_path or ""),
         }
-        write_tensors(path, self.weights, text)
+        weights = self.weights
+        if on_top_of:
+            weights = changes_since(self.load(on_top_of).weights, weights)
+            text["on_top_of"] = on_top_of
+        write_tensors(path, weights, text)
 
     @classmethod
     def load(cls, model: str | Path) -> "Checkpoint":
@@ -45,6 +51,8 @@ class Checkpoint:
         if version not in _READABLE_VERSIONS:
             cause = f"checkpoint format {version} needs a newer edge-derm"
             raise ModelError(f"{path}: {cause if version else 'not a finished checkpoint'}")
+        if text.get("on_top_of") in RELEASED_MODELS:
+            weights = followed_by(cls.load(text["on_top_of"]).weights, weights)
         try:
             run, split = Run.from_json(text["run"]), Split.from_json(text["split"])
             return cls(run, split, weights, Path(text["data_path"]) if text["data_path"] else None)
@@ -53,7 +61,6 @@ class Checkpoint:
 
     def network(self, backbones: Path | None = None) -> "keras.Model":
         from train import networks  # Keras takes seconds to load, and only this needs it.
-        from train.weights import assign_weights
 
         source = WeightSource(backbones, self.run.backbone_checksums)
         model = networks.build(self.run.architecture, len(self.run.labels), source, restoring=True)

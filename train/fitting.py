@@ -79,7 +79,7 @@ class _Fitting:
         self._pending_losses: list[Tensor] = []
         if self._path.exists():
             self._restore()
-        if job.backend.agreed(self._progress.step) != self._progress.step:
+        if not math.isclose(job.backend.agreed(self._progress.step), self._progress.step):
             raise EdgeDermError(f"{job.folder.parent}: to resume, all workers must share it")
         self._saved_at = self._counted_until = time.monotonic()
 
@@ -118,7 +118,9 @@ class _Fitting:
             self._best = {**self._learner.weights(), "validation_logits": logits}
         progress.rows.append(row)
         job.history.record(self._stage, progress.rows)
-        left = timedelta(seconds=round(progress.seconds * (job.recipe.epochs / epoch - 1)))
+        # By the last epoch alone, since the first one includes compiling.
+        pace = progress.seconds - (progress.rows[-2]["seconds"] if epoch > 1 else 0)
+        left = timedelta(seconds=round(pace * (job.recipe.epochs - epoch)))
         note(
             f"{self._stage} {epoch}/{job.recipe.epochs}  loss {loss:.3f}  validation: "
             f"loss {row['validation_loss']:.3f}  accuracy {row['accuracy']:.3f}  "

@@ -1,16 +1,15 @@
 """The paper's six fusion models, each from pixels to its last map."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import keras
 from keras import KerasTensor, layers
 
-from train.architecture import Architecture
+from train.architecture import CNN_BRANCHES, Architecture
 from train.backbones import hub_backbone, normaliser, patch_map, pooled_vit, truncated_encoder
 from train.pretrained import WeightSource
 
-CNN_BRANCHES = ("densenet", "resnet")
-BRANCHES = (*CNN_BRANCHES, "vit")
 NORM_EPSILON = 1e-3
 _REFINED_CHANNELS = 2048
 _FM3_BLOCK_CHANNELS = (1024, 512, 256)
@@ -52,7 +51,7 @@ def fm1(branches: Branches) -> KerasTensor:
 
 
 def fm2(branches: Branches) -> KerasTensor:
-    return _mosaic(branches.cnn_maps(), "fusion")
+    return _untiled(_mosaic(branches.cnn_maps(), "fusion"))
 
 
 def fm3(branches: Branches) -> KerasTensor:
@@ -60,7 +59,7 @@ def fm3(branches: Branches) -> KerasTensor:
     x = layers.Concatenate(name="fusion")([mosaic, branches.vit_map(branches.vit())])
     for index, channels in enumerate(_FM3_BLOCK_CHANNELS):
         x = layers.ReLU(name=f"mix{index}_relu")(_separable(x, channels, f"mix{index}"))
-    return x
+    return _untiled(x)
 
 
 def fm4(branches: Branches) -> KerasTensor:
@@ -69,7 +68,7 @@ def fm4(branches: Branches) -> KerasTensor:
     x = layers.SeparableConv2D(width, 3, padding="same", name="projection")(mosaic)
     tokens = layers.Reshape((side * side, width), name="fusion")(x)
     tokens = truncated_encoder(vit, side * side, _FM4_ENCODER_BLOCKS)(tokens)
-    return layers.Reshape((side, side, width), name="encoded_map")(tokens)
+    return _untiled(layers.Reshape((side, side, width), name="encoded_map")(tokens))
 
 
 def fm5(branches: Branches) -> KerasTensor:
@@ -134,3 +133,13 @@ def _mosaic(maps: list[KerasTensor], name: str) -> KerasTensor:
     tall = layers.ZeroPadding2D(((0, 0), (0, side)), name="by_height_pad")(tall)
     wide = layers.ZeroPadding2D(((0, side), (0, 0)), name="by_width_pad")(wide)
     return layers.Add(name=name)([tall, wide])
+
+
+def _untiled(mosaic: KerasTensor) -> KerasTensor:
+    """The mean of the four tiles: the same global average, with cells that are places again."""
+    halves = ((0, mosaic.shape[1] // 2), (mosaic.shape[1] // 2, 0))
+    tiles = [
+        layers.Cropping2D(margins, name=f"tile{index}")(mosaic)
+        for index, margins in enumerate(product(halves, halves))
+    ]
+    return layers.Average(name="untiled")(tiles)

@@ -1,14 +1,25 @@
-"""A run's scores after each epoch, kept up to date on disk."""
+"""A run's scores after each epoch, kept up to date as a table and as curves."""
 
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
+from edge_runtime.files import write_atomically
 from edge_runtime.spreadsheets import writing_csv
+from train.evaluation.page.charts import epochs_chart
+from train.evaluation.page.frame import framed
+from train.evaluation.page.markup import tag
 
 Row = dict[str, float]
+
+_LEGEND = (
+    "Loss: solid on the validation part after calibration, dashed on the augmented training "
+    "batches. Validation accuracy: solid balanced, dashed plain."
+)
 
 
 class History:
     def __init__(self, out: Path | None) -> None:
+        """Writes nothing without `out`."""
         self._out = out
         self._stages: dict[str, list[Row]] = {}
 
@@ -20,3 +31,16 @@ class History:
             for name, stage_rows in self._stages.items():
                 for row in stage_rows:
                     write_row([*row.values(), name])
+        sections = {name: [_charts(stage_rows)] for name, stage_rows in self._stages.items()}
+        page = framed(f"Training of {self._out.name}", [tag("p", _LEGEND)], sections)
+        write_atomically(self._out / "curves.html", page)
+
+
+def _charts(rows: list[Row]) -> Element:
+    column = {name: [row[name] for row in rows] for name in rows[0]}
+    return tag(
+        "div",
+        epochs_chart("loss", column["validation_loss"], column["loss"]),
+        epochs_chart("validation accuracy", column["balanced_accuracy"], column["accuracy"]),
+        class_="beside",
+    )

@@ -13,7 +13,7 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
-from train.fusion import BRANCHES
+from train.architecture import BRANCHES
 from train.recipes import Recipe
 from train.tensor_file import Arrays
 from train.weights import DOWN, UP, named_variables, variable_name

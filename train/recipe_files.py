@@ -44,7 +44,7 @@ def _read_file(path: Path) -> dict[str, Any]:
             close = difflib.get_close_matches(name.lower(), known, n=1)
             hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(known)}"
             raise EdgeDermError(f"{path}: no setting '{name}'; {hint}")
-        kind, limits = type(known[name].default), known[name].metadata
+        kind, limits = type(getattr(Recipe, name)), known[name].metadata
         fits = type(value) is kind or (kind, type(value)) == (float, int)
         if not (fits and limits["low"] <= value <= limits["high"]):
             span = "" if kind is bool else " from {low:,} to {high:,}".format(**limits)

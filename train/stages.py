@@ -8,8 +8,8 @@ import numpy as np
 from keras import KerasTensor, layers
 
 from train import networks
+from train.architecture import CNN_BRANCHES
 from train.fitting import Fitted, Job, fit
-from train.fusion import CNN_BRANCHES
 from train.map_cache import MapCache
 from train.weights import assign_weights, followed_by
 
@@ -32,6 +32,12 @@ def train_network(network: keras.Model, teacher: keras.Model | None, job: Job) -
     return replace(head, weights=followed_by(branches.weights, head.weights))
 
 
+def branch_model(network: keras.Model, branch: str) -> keras.Model:
+    """One branch of a fusion model, with a dense layer of its own."""
+    logits = networks.logits(_branch_ends(network)[branch], network.output.shape[-1])
+    return keras.Model(network.input, logits, name=branch)
+
+
 def _branches(network: keras.Model, job: Job) -> Fitted:
     """Each branch learns to classify alone. Together they then vote, as an ensemble does."""
     ends, additive = _branch_ends(network), network.name in _ADDITIVE
@@ -39,7 +45,7 @@ def _branches(network: keras.Model, job: Job) -> Fitted:
     results, first_row = [], 0
     for branch, end in ends.items():
         with job.backend.building():
-            model = keras.Model(network.input, networks.logits(end, len(bias)), name=branch)
+            model = branch_model(network, branch)
         if additive:
             own_rows = kernel[first_row : first_row + end.shape[-1]]
             model.get_layer("logits").set_weights([own_rows * len(ends), bias])

@@ -1,15 +1,20 @@
 """What training changed, by name: whole arrays, and low-rank adapters that add to a kernel."""
 
-import keras
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from train.fusion import BRANCHES
+from edge_runtime.errors import ModelError
+from train.architecture import BRANCHES
 from train.tensor_file import Arrays
+
+if TYPE_CHECKING:
+    import keras
 
 DOWN, UP = "/down", "/up"
 
 
-def named_variables(model: keras.Model) -> dict[str, keras.Variable]:
+def named_variables(model: "keras.Model") -> dict[str, "keras.Variable"]:
     return {
         f"{layer.name}/{variable.path}" if layer.name in BRANCHES else variable.path: variable
         for layer in model.layers
@@ -22,7 +27,7 @@ def variable_name(name: str) -> str:
     return name.removesuffix(DOWN).removesuffix(UP)
 
 
-def assign_weights(model: keras.Model, weights: Arrays) -> None:
+def assign_weights(model: "keras.Model", weights: Arrays) -> None:
     """Adapters are merged, so the same ones must not be assigned twice."""
     for name, variable in named_variables(model).items():
         if name in weights:
@@ -40,3 +45,20 @@ def followed_by(earlier: Arrays, later: Arrays) -> Arrays:
             array = np.concatenate([weights[name], array], axis=int(name.endswith(DOWN)))
         weights[name] = array
     return weights
+
+
+def changes_since(earlier: Arrays, weights: Arrays) -> Arrays:
+    """What must follow `earlier` to give `weights`, which were trained on top of it."""
+    later = {}
+    for name, array in weights.items():
+        if name not in earlier:
+            later[name] = array
+        elif name != variable_name(name):
+            axis = int(name.endswith(DOWN))
+            inherited, added = np.split(array, [earlier[name].shape[axis]], axis)
+            if not np.array_equal(inherited, earlier[name]):
+                raise ModelError(f"{name}: was not trained on top of the model named")
+            later |= {name: added} if added.size else {}
+        elif not np.array_equal(array, earlier[name]):
+            later[name] = array
+    return later

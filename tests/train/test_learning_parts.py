@@ -1,14 +1,18 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from PIL import Image
 
 from edge_runtime.metrics import softmax
 from edge_runtime.photo import prepare
-from train.augmentation import augment
-from train.calibration import calibrate
-from train.cpu_tuning import fuse_batch_norm
+from train.augmentation import apply_changes
+from train.backends.cpu_tuning import fuse_batch_norm
+from train.batches import Batches
+from train.calibration import fit_calibration
+from train.examples import Examples
+from train.fusion import _mosaic, _untiled
+from train.recipe_files import read_recipe
+from train.recipes import Recipe
 from train.synthetic import DESCRIPTION, draw_lesion
 
 
@@ -19,14 +23,49 @@ def test_the_example_is_the_generators_and_says_so(example):
         assert image.getexif()[0x010E] == DESCRIPTION
 
 
-@pytest.mark.parametrize(("early", "side"), [(True, 160), (False, 224)])
-def test_augmentation_is_seeded_and_keeps_the_lesion_in_view(early, side):
-    images = tf.constant(np.stack([prepare(np.asarray(draw_lesion("vasc", 0)), 224)] * 16))
-    first, again, other = (augment(images, [0, step], early).numpy() for step in (1, 1, 2))
+def views(images, recipe, step):
+    examples = Examples(images, np.zeros(len(images), int))
+    each, shared = Batches(examples, recipe, replicas=1, seed=0).at(step)
+    return np.array(apply_changes(each["inputs"], each, shared["grain"]))
+
+
+@pytest.mark.parametrize(("step", "side"), [(1, 160), (20, 224)])
+def test_augmentation_is_seeded_and_keeps_the_lesion_in_view(step, side):
+    images = np.stack([prepare(np.asarray(draw_lesion("vasc", 0)), 224)] * 16)
+    recipe = read_recipe("lite", ["default"])
+    first, again, other = (views(images, recipe, at) for at in (step, step, step + 1))
     assert first.shape == (16, side, side, 3)
     assert np.array_equal(first, again) and not np.array_equal(first, other)
     green_at_centre, green_overall = first[:, side // 2, side // 2, 1], first[..., 1].mean((1, 2))
     assert (green_at_centre < green_overall - 15).all()
+
+
+def test_with_every_change_off_a_view_is_the_image_or_a_mirror_of_it():
+    image = np.random.default_rng(0).integers(0, 256, (224, 224, 3), np.uint8)
+    mirrors = [image, image[::-1], image[:, ::-1], image[::-1, ::-1]]
+    errors = [
+        [np.abs(view - mirror).max() for mirror in mirrors]
+        for view in views(np.stack([image] * 24), Recipe(change_chance=1.0), 0)
+    ]
+    assert np.min(errors, axis=1).max() < 0.01
+    assert set(np.argmin(errors, axis=1)) == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize(("power", "rare_share"), [(1, 0.1), (0.5, 0.25), (0, 0.5)])
+def test_classes_are_drawn_by_a_power_of_their_size(power, rare_share):
+    examples = Examples(np.zeros((5000, 1)), (np.arange(5000) < 500).astype(int))
+    recipe = Recipe(batch_size=5000, sampling_power=power, logit_adjustment=1.0)
+    each, shared = Batches(examples, recipe, replicas=1, seed=0).at(0)
+    assert each["truth"][:, 1].mean() == pytest.approx(rare_share, abs=0.02)
+    assert np.exp(shared["offsets"]) == pytest.approx([1 - rare_share, rare_share])
+
+
+def test_the_mosaic_tiles_two_maps_and_untiling_puts_each_cell_back():
+    first, second = np.random.default_rng(0).normal(size=(2, 1, 7, 7, 3)).astype(np.float32)
+    mosaic = np.array(_mosaic([first, second], "fusion"))
+    top, bottom = np.concatenate([2 * first, second], 2), np.concatenate([second, 0 * first], 2)
+    assert np.array_equal(mosaic, np.concatenate([top, bottom], 1))
+    assert np.array(_untiled(mosaic)) == pytest.approx((first + second) / 2, abs=1e-6)
 
 
 def test_fused_batch_norm_matches_keras():
@@ -43,8 +82,8 @@ def test_calibration_recovers_the_true_probabilities():
     random = np.random.default_rng(0)
     true_logits = random.normal(0, 1.5, (6000, 3)).astype(np.float32)
     truth = (true_logits + random.gumbel(size=true_logits.shape)).argmax(axis=1)
-    dense = keras.layers.Dense(3)
-    dense.build((None, 3))
-    dense.set_weights([3 * np.eye(3), np.array([2.0, 0, -1])])
-    calibrate(dense, dense(true_logits).numpy(), truth, prior=np.bincount(truth).astype(float))
-    assert softmax(dense(true_logits).numpy()) == pytest.approx(softmax(true_logits), abs=0.05)
+    layer = {"logits/kernel": 3 * np.eye(3), "logits/bias": np.array([2.0, 0, -1])}
+    logits = true_logits @ layer["logits/kernel"] + layer["logits/bias"]
+    layer = fit_calibration(logits, truth, np.bincount(truth).astype(float)).of_weights(layer)
+    logits = true_logits @ layer["logits/kernel"] + layer["logits/bias"]
+    assert softmax(logits) == pytest.approx(softmax(true_logits), abs=0.05)

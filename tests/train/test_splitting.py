@@ -34,6 +34,25 @@ def test_the_default_split_is_lesion_disjoint_and_stratified(a, b, seed):
         assert (sizes["a"], sizes["b"]) == pytest.approx((share * sum(a), share * sum(b)), abs=6)
 
 
+@given(LESION_SIZES, LESION_SIZES, st.integers(0, 1000), st.sampled_from(["lesion", "paper"]))
+def test_what_an_earlier_model_learned_is_never_tested_on(old, new, seed, earlier_method):
+    before = dataset_of(a=old, b=old, gone=old)
+    earlier = make_split(before, earlier_method, seed)
+    dataset = dataset_of(a=old + new, b=old + new)
+    split = make_split(dataset, "lesion", seed + 1, [earlier])
+    trained = {s.lesion for s in earlier.samples(before, "train")}
+    chosen_on = {s.lesion for s in earlier.samples(before, "validation")}
+    assert not trained & {s.lesion for s in split.samples(dataset, "validation")}
+    assert not (trained | chosen_on) & {s.lesion for s in split.held_out(dataset)}
+    assert not (trained | chosen_on) & {s.lesion for s in split.held_out(before)}
+
+
+def test_the_same_data_keeps_the_earlier_models_split():
+    dataset = dataset_of(a=[1] * 50, b=[2] * 50)
+    earlier = make_split(dataset, "lesion", 1)
+    assert make_split(dataset, "paper", 2, [earlier]).part_of == earlier.part_of
+
+
 def test_the_seed_alone_decides_the_split():
     dataset = dataset_of(a=[1] * 50, b=[2] * 50)
     reordered = Dataset(dataset.source, dataset.samples[::-1], ())

@@ -9,6 +9,7 @@ import jax
 import keras
 
 from train.backends import Batch, Loss, Tensor, gpu_policy
+from train.backends.xla_tuning import spell_out_convolutions
 
 
 class JaxBackend:
@@ -24,6 +25,9 @@ class JaxBackend:
         return jax.default_device(jax.devices("cpu")[0])
 
     def computing(self, models: Sequence[keras.Model]) -> AbstractContextManager[Any]:
+        if self._device.platform == "gpu":
+            for model in models:
+                spell_out_convolutions(model)
         return nullcontext()
 
     def compile(

@@ -56,11 +56,13 @@ class TensorFlowBackend:
                 value, other = loss(learned, share)
             return value, other, tape.gradient(value, learned)
 
-        return self._strategy.reduce("MEAN", self._strategy.run(on_replica), axis=None)
+        return tf.nest.map_structure(self._mean, self._strategy.run(on_replica))
 
     def agreed(self, number: float) -> float:
-        each = self._strategy.run(lambda: tf.constant(number, tf.float64))
-        return float(self._strategy.reduce("MEAN", each, axis=None))
+        return float(self._mean(self._strategy.run(lambda: tf.constant(number, tf.float64))))
+
+    def _mean(self, of_each_replica: Tensor) -> Tensor:
+        return self._strategy.reduce("MEAN", of_each_replica, axis=None)
 
     def _own_share(self, rows: Tensor) -> Tensor:
         if self.replicas == 1:

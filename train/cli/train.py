@@ -74,7 +74,7 @@ def train(
     if backend == "jax" and workers > 1:
         raise EdgeDermError("--backend jax: uses one device, and TF_CONFIG lists several workers")
     if not find_spec(backend):
-        raise EdgeDermError("--backend jax: install it first, as https://docs.jax.dev describes")
+        raise EdgeDermError('--backend jax: in the edge-derm folder, run: pip install ".[jax]"')
     if model == "fm6-fast":
         start = start or teacher or "fm6"
         teacher = teacher or start

@@ -1,5 +1,6 @@
-"""ROC curves and the reliability diagram, as inline SVG."""
+"""ROC curves, the reliability diagram and training curves, as inline SVG."""
 
+import math
 from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element
 
@@ -30,14 +31,33 @@ def reliability_chart(bins: Sequence[dict[str, float]]) -> Element:
     return _unit_square("Reliability diagram", "confidence in the top label", "accuracy", marks)
 
 
+def epochs_chart(title: str, solid: Sequence[float], dashed: Sequence[float]) -> Element:
+    """Two figures of 0 or more, with a value for each epoch."""
+    width = len(_TICKS[1:]) * math.ceil(len(solid) / len(_TICKS[1:]))
+    height = max(1, math.ceil(max(*solid, *dashed)))
+    first, second = (
+        [(epoch / width, value / height) for epoch, value in enumerate(values, 1)]
+        for values in (solid, dashed)
+    )
+    dots = [tag("circle", cx=_x(x), cy=_y(y), r=2) for x, y in first]
+    marks = [_line(second, "level"), _line(first, "curve"), *dots]
+    return _chart(title, "epoch", title, marks, width, height)
+
+
 def _unit_square(title: str, across: str, up: str, marks: Iterable[Element]) -> Element:
-    frame = [_line([(0, 0), (1, 1)], "diagonal")]
+    return _chart(title, across, up, [_line([(0, 0), (1, 1)], "diagonal"), *marks], 1, 1)
+
+
+def _chart(
+    title: str, across: str, up: str, marks: Iterable[Element], width: int, height: int
+) -> Element:
+    frame = []
     for tick in _TICKS:
         frame += [
             _line([(tick, 0), (tick, 1)], "grid"),
             _line([(0, tick), (1, tick)], "grid"),
-            tag("text", f"{tick:g}", x=_x(tick), y=_y(0) + 15),
-            tag("text", f"{tick:g}", x=_x(0) - 5, y=_y(tick) + 4, class_="end"),
+            tag("text", f"{tick * width:g}", x=_x(tick), y=_y(0) + 15),
+            tag("text", f"{tick * height:g}", x=_x(0) - 5, y=_y(tick) + 4, class_="end"),
         ]
     frame += [
         tag("text", across, x=_x(0.5), y=_y(0) + 31),

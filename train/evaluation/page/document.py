@@ -1,34 +1,22 @@
 """The page's sections, in order."""
 
-from importlib.resources import files
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
-from edge_runtime import __version__
 from train.evaluation.figures import SENSITIVITY
 from train.evaluation.page import tables
 from train.evaluation.page.charts import reliability_chart, roc_chart
+from train.evaluation.page.frame import framed
 from train.evaluation.page.gallery import MapsOf, error_card
 from train.evaluation.page.markup import tag
 from train.evaluation.report import Report
 from train.evaluation.summary import Estimate
 from train.evaluation.wording import NOTICE, TITLES, number
 
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _FACET_TITLES = {"source": "source", "sex": "sex", "age": "age", "site": "body site"}
 
 
 def render_page(report: Report, class_maps: MapsOf) -> bytes:
     title = f"Evaluation of {report['model']}"
-    style = tag("style")
-    style.text = files("train.evaluation.page").joinpath("style.css").read_text("utf-8")
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
-        style,
-    )
     sections = {
         "Summary": _summary(report),
         "Classes": _classes(report),
@@ -37,22 +25,7 @@ def render_page(report: Report, class_maps: MapsOf) -> bytes:
         "Groups": _groups(report),
         "Worst errors": _errors(report, class_maps),
     }
-    anchor = {name: name.lower().replace(" ", "-") for name in sections}
-    body = tag(
-        "body",
-        tag("header", tag("h1", title), *_preamble(report)),
-        tag("nav", *(tag("a", name, href=f"#{anchor[name]}") for name in sections)),
-        tag(
-            "main",
-            *(
-                tag("section", tag("h2", name), *content, id=anchor[name])
-                for name, content in sections.items()
-            ),
-        ),
-        tag("footer", f"edge-derm {__version__}. {NOTICE}"),
-    )
-    page = tostring(tag("html", head, body, lang="en"), "unicode", method="html")
-    return f"<!doctype html>\n{page}\n".encode()
+    return framed(title, _preamble(report), sections)
 
 
 def _preamble(report: Report) -> list[Element]:

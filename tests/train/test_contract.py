@@ -1,0 +1,74 @@
+"""What every model must do, from its shapes to the device."""
+
+import numpy as np
+import pytest
+
+from convert.conversion import convert_checkpoint
+from edge_runtime import Classifier
+from edge_runtime.datasets import read_dataset
+from edge_runtime.datasets.pixels import read_pixels, truth_of
+from edge_runtime.metrics import softmax
+from train import training
+from train.checkpoint import Checkpoint
+
+CNN, VIT = 2048, 32  # The small ViT's width.
+# What goes into the fusion layer, and what comes out.
+FUSION_SHAPES = {
+    "fm1": ([(7, 7, CNN)] * 2, (7, 7, 2 * CNN)),
+    "fm2": ([(14, 14, CNN)] * 2, (14, 14, CNN)),
+    "fm3": ([(14, 14, CNN), (14, 14, VIT)], (14, 14, CNN + VIT)),
+    "fm4": ([(14, 14, VIT)], (196, VIT)),
+    "fm5": ([(14, 14, CNN), (14, 14, CNN), (14, 14, VIT)], (14, 14, 2 * CNN + VIT)),
+    "fm6": ([(7, 7, CNN), (7, 7, CNN), (7, 7, VIT)], (7, 7, 2 * CNN + VIT)),
+}
+FUSION_SHAPES["fm6-fast"] = FUSION_SHAPES["fm6"]
+
+
+@pytest.mark.parametrize("model", [*FUSION_SHAPES, "lite"])
+def test_a_model_learns_reloads_converts_and_runs(
+    model, train, tuned_fm6, three_classes, small_backbones, tmp_path, monkeypatch
+):
+    train_network, seen = training.train_network, {}
+
+    def remembering(network, teacher, job):
+        fitted = train_network(network, teacher, job)
+        logits = fitted.validation_logits
+        seen["validation"] = softmax(
+            logits if teacher else job.calibration(logits).of_logits(logits)
+        )
+        return fitted
+
+    monkeypatch.setattr(training, "train_network", remembering)
+    if model == "lite":
+        run = train(model, epochs=12)
+    elif model == "fm6":
+        run = train(model, start=tuned_fm6, epochs=1, rank=2)
+    elif model == "fm6-fast":
+        blocks = {"full_vit_blocks": 1, "pooled_vit_blocks": 1}
+        run = train(model, start=tuned_fm6, teacher=tuned_fm6, epochs=3, rank=2, **blocks)
+    else:
+        run = train(model, "head", start=tuned_fm6, head_epochs=10, learning_rate=2e-3)
+    checkpoint, dataset = Checkpoint.load(run), read_dataset(three_classes)
+    backbones = None if model == "lite" else small_backbones
+    network = checkpoint.network(backbones)
+
+    if model != "lite":
+        fusion = network.get_layer("fusion")
+        inputs = fusion.input if isinstance(fusion.input, list) else [fusion.input]
+        assert ([x.shape[1:] for x in inputs], fusion.output.shape[1:]) == FUSION_SHAPES[model]
+
+    images = np.stack(list(read_pixels(dataset.samples, 224)))
+    probabilities = np.array(network(images.astype(np.float32)))
+    right = probabilities.argmax(1) == truth_of(dataset.samples, dataset.labels)
+    assert right.mean() >= 0.85
+
+    # Training may have computed in bfloat16.
+    validation = [checkpoint.split.part_of[s.key] == "validation" for s in dataset.samples]
+    assert probabilities[validation] == pytest.approx(seen["validation"], abs=0.03)
+
+    convert_checkpoint(checkpoint, "int8", dataset, tmp_path / "model.tflite", backbones)
+    answers = list(Classifier(tmp_path / "model.tflite").predict_many(images))
+    on_device = np.array([list(answer.probabilities.values()) for answer in answers])
+    assert np.abs(on_device - probabilities).mean() < 0.02
+    side = 14 if model == "fm5" else 7
+    assert answers[0].class_maps.shape == (side, side, 3)
