@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from time import perf_counter
 
-from edge_runtime.engine import Engine
+from edge_runtime.engine import CachedEngine, Engine
 from edge_runtime.errors import ModelError, PhotoError
 from edge_runtime.model_file import read_info
 from edge_runtime.model_store import DEFAULT_MODEL, find_model
@@ -18,23 +19,32 @@ from edge_runtime.self_test import pattern
 
 MAX_THREADS = 256
 _DEFAULT_THREAD_CAP = 4
-# Up to this size a copy of the model for each thread costs little, and beats sharing one.
+# Up to this size a copy of the model for each thread costs little, and beats sharing one,
+# and packing its weights is quicker than checking a cache of them.
 _SMALL_MODEL_BYTES = 20_000_000
 
 
 class Classifier:
-    """A model, by name or path, checked and ready. Threads may share it."""
+    """A model, by name or path, checked and ready. Threads may share it.
+
+    With `cache`, a large model keeps its packed weights in the model store for the next start.
+    """
 
     def __init__(
-        self, model: str | os.PathLike[str] = DEFAULT_MODEL, *, threads: int | None = None
+        self,
+        model: str | os.PathLike[str] = DEFAULT_MODEL,
+        *,
+        threads: int | None = None,
+        cache: bool = True,
     ) -> None:
         if threads is not None and not 1 <= threads <= MAX_THREADS:
             raise ValueError(f"threads must be from 1 to {MAX_THREADS}, not {threads}")
         self.path = find_model(model).absolute()
         self.info = read_info(self.path)
         self.threads = threads or min(usable_cores(), _DEFAULT_THREAD_CAP)
+        self._is_large = self.path.stat().st_size > _SMALL_MODEL_BYTES
         try:
-            self._engine = Engine(self.path, self.threads)
+            self._engine = self._load(cache)
             outputs = self._engine.run(pattern(self.info.input_size))
         except (KeyError, RuntimeError, ValueError) as error:
             raise ModelError(f"{self.path}: LiteRT cannot run this model ({error})") from error
@@ -59,8 +69,17 @@ class Classifier:
 
         return map_ahead(attempt, photos, self.threads)
 
-    def _engines_for_batch(self) -> Callable[[], Engine]:
-        if self.threads == 1 or self.path.stat().st_size > _SMALL_MODEL_BYTES:
+    def _load(self, cache: bool) -> Engine | CachedEngine:
+        if cache and self._is_large:
+            from edge_runtime.weight_cache import with_packed_weights
+
+            load = partial(CachedEngine, self.path, self.threads)
+            if engine := with_packed_weights(self.path, load):
+                return engine
+        return Engine(self.path, self.threads)
+
+    def _engines_for_batch(self) -> Callable[[], Engine | CachedEngine]:
+        if self.threads == 1 or self._is_large:
             return lambda: self._engine
         own = threading.local()
 
@@ -71,7 +90,7 @@ class Classifier:
 
         return engine
 
-    def _predict(self, photo: PhotoSource, engine: Engine) -> Prediction:
+    def _predict(self, photo: PhotoSource, engine: Engine | CachedEngine) -> Prediction:
         started = perf_counter()
         pixels = prepare(photo, self.info.input_size)
         decoded = perf_counter()

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import threading
 import warnings
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 with warnings.catch_warnings():
     # JetPack 6 users cannot leave Python 3.10, and pip picks a LiteRT release that supports it.
@@ -13,7 +16,6 @@ with warnings.catch_warnings():
     from ai_edge_litert.interpreter import Interpreter
 
 if TYPE_CHECKING:
-    import numpy as np
     from numpy.typing import NDArray
 
     from edge_runtime.photo import Pixels
@@ -45,3 +47,34 @@ class Engine:
             self._interpreter.set_tensor(self._input, pixels[None])
             self._interpreter.invoke()
             return Outputs(*(self._interpreter.get_tensor(index)[0] for index in self._outputs))
+
+
+class CachedEngine:
+    """An `Engine` whose packed weights lie in a file. Only LiteRT's newer interface offers that."""
+
+    def __init__(self, graph: Path, threads: int, packed_weights: Path) -> None:
+        from ai_edge_litert.compiled_model import CompiledModel
+        from ai_edge_litert.hardware_accelerator import HardwareAccelerator
+        from ai_edge_litert.options import CpuOptions, Options
+
+        cpu = CpuOptions(num_threads=threads, xnnpack_weight_cache_path=str(packed_weights))
+        options = Options(hardware_accelerators=HardwareAccelerator.CPU, cpu_options=cpu)
+        self._model = CompiledModel.from_file(str(graph), options=options)
+        (self._signature,) = self._model.get_signature_list()
+        self._input = self._model.create_input_buffer_by_name(self._signature, "image")
+        self._outputs = {
+            name: self._model.create_output_buffer_by_name(self._signature, name)
+            for name in Outputs._fields
+        }
+        self._shapes = [out.get_tensor_details()["shape"][1:] for out in self._outputs.values()]
+        self._input_shape = tuple(self._input.get_tensor_details()["shape"][1:])
+        self._turn = threading.Lock()
+
+    def run(self, pixels: Pixels) -> Outputs:
+        if pixels.shape != self._input_shape:
+            raise ValueError(f"the graph takes {self._input_shape}, not {pixels.shape}")
+        with self._turn:
+            self._input.write(pixels)
+            self._model.run_by_name(self._signature, {"image": self._input}, self._outputs)
+            pairs = zip(self._outputs.values(), self._shapes, strict=True)
+            return Outputs(*(out.read(prod(s), np.float32).reshape(s) for out, s in pairs))

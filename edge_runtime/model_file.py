@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,8 @@ class ModelInfo:
     trained_from: dict[str, str]
     licence: str
     self_test: SelfTest
+    plan: dict[str, str] = field(default_factory=dict)
+    """The arithmetic of each block."""
 
 
 def write_model(path: Path, graph: bytes, info: ModelInfo, split: Split) -> None:
@@ -61,11 +63,16 @@ def read_info(path: Path) -> ModelInfo:
         version = fields["format_version"]
         if version != FORMAT_VERSION:
             raise ModelError(f"{path}: model format {version} needs a newer edge-derm")
-        if _crc32(path, fields["graph_bytes"]) != fields["graph_crc32"]:
+        if crc32(path, fields["graph_bytes"]) != fields["graph_crc32"]:
             raise ModelError(f"{path}: the model file is damaged (its checksum does not match)")
         return _parse(fields)
     except (KeyError, TypeError, ValueError) as error:
         raise ModelError(f"{path}: the model's metadata is damaged ({error!r})") from error
+
+
+def graph_identity(path: Path) -> bytes:
+    """Differs between graphs, since the metadata holds the graph's checksum and outputs."""
+    return _read_member(path, _INFO_MEMBER)
 
 
 def read_split(path: Path) -> Split:
@@ -75,7 +82,7 @@ def read_split(path: Path) -> Split:
 
 
 def _parse(fields: dict[str, Any]) -> ModelInfo:
-    known = {name: fields[name] for name in ModelInfo.__dataclass_fields__}
+    known = {name: fields[name] for name in ModelInfo.__dataclass_fields__ if name in fields}
     known["labels"], known["malignant"] = tuple(known["labels"]), tuple(known["malignant"])
     known["thresholds"] = Thresholds(**known["thresholds"])
     known["self_test"] = SelfTest(**known["self_test"])
@@ -101,7 +108,7 @@ def _read_member(path: Path, member: str) -> bytes:
         ) from error
 
 
-def _crc32(path: Path, length: int) -> int:
+def crc32(path: Path, length: int) -> int:
     checksum = 0
     with path.open("rb") as file:
         while chunk := file.read(min(_CHUNK_BYTES, length - file.tell())):

@@ -6,6 +6,8 @@ from pathlib import Path
 from edge_runtime.errors import ModelError
 
 DEFAULT_MODEL = "lite"
+REBUILT_MODELS = ("fm6", "fm6-fast")
+"""Too large for the package, so `convert` rebuilds them into the user's folder."""
 PACKAGED_FOLDER = Path(__file__).parent / "models"
 
 
@@ -28,6 +30,8 @@ def find_model(model: str | os.PathLike[str]) -> Path:
                 return folder / name
     if path.is_file():
         return path
-    if model == "fm6":
-        raise ModelError("fm6: not built yet; run `edge-derm convert --quantize int8` once")
-    raise ModelError(f"{model}: no such model; give lite, fm6 or the path of a .tflite file")
+    if model in REBUILT_MODELS:
+        command = f"edge-derm convert {model} --quantize int8"
+        raise ModelError(f"{model}: not built yet; run `{command}` once")
+    names = ", ".join((DEFAULT_MODEL, *REBUILT_MODELS))
+    raise ModelError(f"{model}: no such model; give {names} or the path of a .tflite file")

@@ -168,7 +168,7 @@ def test_names_resolve_to_the_package_then_the_folder_then_the_store(
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("EDGE_DERM_HOME", str(tmp_path / "store"))
-    with pytest.raises(ModelError, match="edge-derm convert --quantize int8"):
+    with pytest.raises(ModelError, match="edge-derm convert fm6 --quantize int8"):
         find_model("fm6")
     user_folder().mkdir()
     (tmp_path / "store/fm6-int8.tflite").touch()
