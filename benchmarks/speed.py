@@ -1,9 +1,7 @@
 """Warm time from file to answer, and accuracy, beside the usual script."""
 
-import io
 import tempfile
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +31,7 @@ def speed(
     """Time a released model beside Pillow and the stock converter's int8 forms."""
     require_train_extra("this benchmark")
     from benchmarks.stock import UsualScript, stock_forms
-    from convert.ranges import calibration_sample
+    from convert.calibration import calibration_sample
     from train.checkpoint import Checkpoint
 
     checkpoint, dataset = Checkpoint.load(model), read_and_report(data)
@@ -41,8 +39,7 @@ def speed(
     calibration = calibration_sample(checkpoint.split.samples(dataset, "train"), seed=0)
     if not accuracy:
         del calibration[7:]  # Slow for FM6, and the ranges do not affect the time.
-    with redirect_stdout(io.StringIO()):
-        graphs = stock_forms(checkpoint.network(), [sample.path for sample in calibration])
+    graphs = stock_forms(checkpoint.network(), [sample.path for sample in calibration])
 
     def contenders(threads: int) -> Contenders:
         classifier = Classifier(model, threads=threads)

@@ -1,5 +1,6 @@
 """`edge-derm convert`."""
 
+import math
 import shlex
 import shutil
 from pathlib import Path
@@ -7,11 +8,11 @@ from typing import Annotated
 
 import typer
 
-from convert.forms import Form
+from convert.recipes import CHOICES, FILE_SUFFIXES, NOISE_BUDGET, Form, Target
 from edge_runtime.cli.startup import require_train_extra
-from edge_runtime.errors import DataError
+from edge_runtime.errors import DataError, EdgeDermError
 from edge_runtime.files import replacing
-from edge_runtime.model_store import user_folder
+from edge_runtime.model_store import REBUILT_MODELS, user_folder
 from edge_runtime.progress import printable
 from train.cli import BackbonesOption, read_and_report
 from train.locations import CHECKPOINT_FILE, RELEASED_MODELS, checkpoint_path
@@ -19,7 +20,7 @@ from train.locations import CHECKPOINT_FILE, RELEASED_MODELS, checkpoint_path
 
 def convert(
     model: Annotated[
-        str, typer.Argument(metavar="[MODEL]", help="A training run's folder, or fm6 or lite.")
+        str, typer.Argument(metavar="[MODEL]", help="A training run's folder, or a released model.")
     ] = "fm6",
     quantize: Annotated[Form, typer.Option(help="The form to write.")] = "int8",
     data: Annotated[
@@ -30,37 +31,52 @@ def convert(
         Path, typer.Option(metavar="DIR", file_okay=False, help="The folder to write to.")
     ] = Path(),
     backbones: BackbonesOption = None,
+    integer_only: Annotated[
+        bool, typer.Option("--integer-only", help="int8 in every block, as NPUs need.")
+    ] = False,
+    noise_budget: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            metavar="LOGITS",
+            help=f"Lower is closer to float, and higher is faster.  [default: {NOISE_BUDGET}]",
+        ),
+    ] = None,
 ) -> None:
     """Quantise a trained model into a checked .tflite file."""
+    if integer_only and quantize != "int8":
+        raise EdgeDermError(f"--integer-only goes with --quantize int8, not {quantize}")
+    if noise_budget is not None and (integer_only or quantize not in CHOICES):
+        raise EdgeDermError("--noise-budget goes with the int8 and dynamic forms only")
+    if noise_budget is not None and not math.isfinite(noise_budget):
+        raise EdgeDermError(f"--noise-budget must be a number, not {noise_budget}")
     source = checkpoint_path(model)
     require_train_extra("convert")
     out.mkdir(parents=True, exist_ok=True)
-    from convert.conversion import convert_checkpoint
-    from convert.record import Record, record_path
     from train.checkpoint import Checkpoint
 
     checkpoint, released = Checkpoint.load(model), model in RELEASED_MODELS
     data = data or checkpoint.data_path
-    if data is None and not released:
+    if data is None and (integer_only or noise_budget is not None or not released):
         raise DataError(f"{source}: give --data, the images that it was trained on")
+    from convert.conversion import convert_checkpoint
+    from convert.record import Record, record_path
+    from convert.summary import summary
+
     evidence = read_and_report(data) if data else Record.load(record_path(model))
     name = source.resolve().parent.name if source.name == CHECKPOINT_FILE else source.stem
-    path = out / f"{name}-{'float' if quantize == 'none' else quantize}.tflite"
-    measured = convert_checkpoint(checkpoint, quantize, evidence, path, backbones).measured
+    target: Target = "integer" if integer_only else quantize
+    path = out / f"{name}-{FILE_SUFFIXES[target]}.tflite"
+    budget = NOISE_BUDGET if noise_budget is None else noise_budget
+    record = convert_checkpoint(checkpoint, target, evidence, path, backbones, budget)
 
-    print(printable(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB)"))
+    print(printable(f"Wrote {path}"))
     if data is None:
-        print("Its outputs match those of the released model.")
-    if measured:
-        print(
-            f"On {measured['images']:,} validation images{'' if data else ', at release'}: "
-            f"accuracy {measured['accuracy']:.3f} (float {measured['float_accuracy']:.3f}), "
-            f"balanced {measured['balanced_accuracy']:.3f} "
-            f"(float {measured['float_balanced_accuracy']:.3f}), "
-            f"same top class {measured['agreement']:.1%}"
-        )
+        scores = ", and the scores are those measured at release" if record.measured else ""
+        print(f"Its outputs match those of the released model{scores}.")
+    print(*summary(path), sep="\n")
     handle = str(path)
-    if model == "fm6":
+    if model in REBUILT_MODELS:
         with replacing(user_folder() / path.name) as scratch:
             shutil.copyfile(path, scratch)
         handle = path.stem.removesuffix("-int8")

@@ -1,116 +1,138 @@
 """From a checkpoint to a model file, checked on data or against a record."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from convert import checks
-from convert.drift import mean_logits, without_drift
-from convert.folding import folded
-from convert.forms import Form, plan_for
-from convert.graph import float_graph
-from convert.quantisation import quantise
-from convert.ranges import calibration_sample, measure_ranges
+from convert import gate
+from convert.building import Built, build_from_images, build_from_record
+from convert.calibration import calibration_sample
+from convert.export import export
+from convert.graph import Graph
+from convert.memory import release_memory
+from convert.recipes import NOISE_BUDGET, Target
 from convert.record import Record
+from convert.running import run_many
 from edge_runtime import Classifier
 from edge_runtime.datasets import Dataset, Part, Sample
-from edge_runtime.datasets.pixels import read_pixels, truth_of
-from edge_runtime.engine import Engine, Outputs
-from edge_runtime.errors import CheckFailedError, DataError
+from edge_runtime.datasets.pixels import read_pixels
+from edge_runtime.errors import CheckFailedError, DataError, ModelError
 from edge_runtime.files import replacing
 from edge_runtime.metrics import Probabilities
 from edge_runtime.model_file import ModelInfo, write_model
-from edge_runtime.parallel import usable_cores
 from edge_runtime.progress import note, track
-from edge_runtime.self_test import SelfTest, pattern
 from edge_runtime.triage import Thresholds
 from train.architecture import INPUT_SIDE
 from train.checkpoint import Checkpoint
+from train.evaluation.models import classify_samples
+from train.evaluation.outcomes import Outcomes
 from train.pretrained import PRETRAINED
+
+_LAYERS_BLAMED = 3
 
 
 def convert_checkpoint(
     checkpoint: Checkpoint,
-    form: Form,
+    target: Target,
     evidence: Dataset | Record,
     path: Path,
     backbones: Path | None = None,
+    noise_budget: float = NOISE_BUDGET,
 ) -> Record:
     """Write `path` only if the result passes: on the data's validation part, or on a record."""
-    checkpoint = folded(checkpoint)
     try:
-        if isinstance(evidence, Record):
-            graph, record = _replayed(checkpoint, form, evidence, backbones)
-        else:
-            graph, record = _measured(checkpoint, form, evidence, backbones)
+        with replacing(path) as scratch:
+            file = _Draft(checkpoint, target, path.stem, scratch)
+            if isinstance(evidence, Record):
+                built = build_from_record(export(checkpoint, backbones), target, evidence)
+            else:
+                built = _gated(file, evidence, backbones, noise_budget)
+            file.write(built)
     except CheckFailedError as error:
         raise CheckFailedError(f"{path}: not written: {error}") from error
-    except RuntimeError as error:  # XNNPACK refuses scales that lie too far apart.
-        raise CheckFailedError(
-            f"{path}: not written: LiteRT cannot run the result ({error}); try --quantize fp16"
-        ) from error
+    return built.record
+
+
+class _Draft:
+    """The model file before it takes its name."""
+
+    def __init__(self, checkpoint: Checkpoint, target: Target, name: str, path: Path) -> None:
+        self.checkpoint, self.target, self._name, self._path = checkpoint, target, name, path
+
+    def write(self, built: Built) -> Classifier:
+        run = self.checkpoint.run
+        info = ModelInfo(
+            name=self._name,
+            quantisation=self.target,
+            labels=run.labels,
+            malignant=run.malignant,
+            input_size=INPUT_SIDE,
+            thresholds=Thresholds(),
+            measured=built.record.measured,
+            trained_on=run.trained_on,
+            trained_from={PRETRAINED[n].repository: s for n, s in run.backbone_checksums.items()},
+            licence=run.licence,
+            self_test=built.record.outputs,
+            plan=dict(built.record.plans[self.target]),
+        )
+        write_model(self._path, built.content, info, self.checkpoint.split)
+        try:
+            return Classifier(self._path, cache=False)
+        except ModelError as error:
+            raise CheckFailedError(str(error).removeprefix(f"{self._path}: ")) from error
+
+
+def _gated(file: _Draft, dataset: Dataset, backbones: Path | None, noise_budget: float) -> Built:
+    checkpoint, run = file.checkpoint, file.checkpoint.run
+    train = _part(checkpoint, dataset, "train")
+    validation = _part(checkpoint, dataset, "validation")
+    images = list(read_pixels(calibration_sample(train, run.recipe.seed), INPUT_SIDE))
+
+    expected = None
+    if teacher := _teacher(checkpoint):  # First, so that two networks are never in memory.
+        expected = _float_answers(export(teacher, backbones), validation)
+    graph = export(checkpoint, backbones)
+    built = build_from_images(graph, file.target, images, noise_budget)
+    if expected is None and file.target != "none":
+        expected = _float_answers(graph, validation)
+    del graph
+
+    note(f"Scoring the file on {len(validation):,} validation images")
+    found = classify_samples(file.write(built), validation)
+    if not np.isfinite(found).all():
+        raise CheckFailedError("some of its probabilities are not numbers")
+    before, after = (
+        Outcomes.of(validation, answers, run.labels, run.malignant)
+        for answers in (found if expected is None else expected, found)
+    )
+    if failures := gate.failures(before, after):
+        raise CheckFailedError("; ".join(failures) + _blame(built, file.target, bool(teacher)))
+    measured = {name: round(value, 4) for name, value in gate.compare(before, after).items()}
+    return replace(built, record=replace(built.record, measured=measured))
+
+
+def _teacher(checkpoint: Checkpoint) -> Checkpoint | None:
+    """`fm6-fast` stands in for FM6, so FM6 is what it must match."""
     run = checkpoint.run
-    info = ModelInfo(
-        name=path.stem,
-        quantisation=form,
-        labels=run.labels,
-        malignant=run.malignant,
-        input_size=INPUT_SIDE,
-        thresholds=Thresholds(),
-        measured=record.measured,
-        trained_on=run.trained_on,
-        trained_from={PRETRAINED[n].repository: sha for n, sha in run.backbone_checksums.items()},
-        licence=run.licence,
-        self_test=record.outputs,
-    )
-    with replacing(path) as scratch:
-        write_model(scratch, graph, info, checkpoint.split)
-        Classifier(scratch)  # The device runtime must accept it.
-    return record
+    if run.architecture.model != "fm6-fast":
+        return None
+    if not run.teacher:
+        raise ModelError("this fm6-fast checkpoint names no teacher to be checked against")
+    teacher = Checkpoint.load(run.teacher)
+    if teacher.run.labels != run.labels:
+        raise ModelError(f"{run.teacher}: the teacher's labels are no longer those of fm6-fast")
+    return teacher
 
 
-def _measured(
-    checkpoint: Checkpoint, form: Form, dataset: Dataset, backbones: Path | None
-) -> tuple[bytes, Record]:
-    train, validation = (
-        _part(checkpoint, dataset, "train"),
-        _part(checkpoint, dataset, "validation"),
-    )
-    reference = _float_graph(checkpoint, backbones)
-    plan, ranges = plan_for(checkpoint.run.architecture, form), None
-    sample = list(read_pixels(calibration_sample(train, checkpoint.run.recipe.seed), INPUT_SIDE))
-    if "static" in plan.values():
-        ranges = measure_ranges(reference, track(sample, "Calibrating"))
-    graph = quantise(reference, plan, ranges)
-    before, after = (mean_logits(g, track(sample, "Measuring drift")) for g in (reference, graph))
-    drift = (after - before).round(5).tolist()
-    graph = without_drift(graph, checkpoint.weights["logits/bias"], drift)
-    note(f"Checking on {len(validation):,} validation images")
-    measured = checks.compare_with_float(
-        truth_of(validation, checkpoint.run.labels),
-        _probabilities(reference, validation, "Scoring float"),
-        _probabilities(graph, validation, f"Scoring {form}"),
-        checkpoint.run.labels,
-    )
-    expected = (SelfTest.expecting(_on_pattern(each)) for each in (reference, graph))
-    return graph, Record(ranges, drift, measured, *expected)
-
-
-def _replayed(
-    checkpoint: Checkpoint, form: Form, record: Record, backbones: Path | None
-) -> tuple[bytes, Record]:
-    reference = _float_graph(checkpoint, backbones)
-    checks.check_float_rebuild(record.float_outputs, _on_pattern(reference))
-    plan = plan_for(checkpoint.run.architecture, form)
-    graph = quantise(reference, plan, record.ranges if form == "int8" else None)
-    if form == "int8":
-        graph = without_drift(graph, checkpoint.weights["logits/bias"], record.drift)
-        checks.check_quantised_rebuild(record.outputs, _on_pattern(graph))
-        return graph, record
-    outputs = _on_pattern(graph)
-    checks.check_quantised_rebuild(record.float_outputs, outputs)
-    return graph, Record(None, [], None, record.float_outputs, SelfTest.expecting(outputs))
+def _blame(built: Built, target: Target, distilled: bool) -> str:
+    layers = ", ".join(f"{name} ({share:.0%})" for name, share in built.noisiest[:_LAYERS_BLAMED])
+    blame = f". Most of the rounding noise comes from {layers}" if layers else ""
+    if distilled:
+        return f"{blame}. Float here is the teacher; --quantize none shows the gap without rounding"
+    advice = {"integer": "without --integer-only", "fp16": "--quantize none"}
+    return f"{blame}. Try {advice.get(target, 'a lower --noise-budget, or --quantize fp16')}"
 
 
 def _part(checkpoint: Checkpoint, dataset: Dataset, part: Part) -> list[Sample]:
@@ -128,18 +150,8 @@ def _part(checkpoint: Checkpoint, dataset: Dataset, part: Part) -> list[Sample]:
     return samples
 
 
-def _float_graph(checkpoint: Checkpoint, backbones: Path | None) -> bytes:
-    note("Building the network")
-    network = checkpoint.network(backbones)
-    note("Converting it")
-    return float_graph(network)
-
-
-def _on_pattern(graph: bytes) -> Outputs:
-    return Engine(graph, usable_cores()).run(pattern(INPUT_SIDE))
-
-
-def _probabilities(graph: bytes, samples: Sequence[Sample], activity: str) -> Probabilities:
-    engine = Engine(graph, usable_cores())
-    images = track(read_pixels(samples, INPUT_SIDE), activity, len(samples))
-    return np.array([engine.run(pixels).probabilities for pixels in images])
+def _float_answers(graph: Graph, samples: Sequence[Sample]) -> Probabilities:
+    release_memory()
+    note(f"Scoring float on {len(samples):,} validation images")
+    answers = run_many(graph, read_pixels(samples, INPUT_SIDE))
+    return np.array([each.probabilities for each in track(answers, "Scoring", len(samples))])

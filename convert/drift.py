@@ -1,24 +1,32 @@
-"""Rounded weights push each logit a little one way. Measure that, and take it out of the bias."""
+"""Quantising pushes each logit a little one way. Measure that, and take it out of the bias."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from edge_runtime.engine import Engine
-from edge_runtime.errors import CheckFailedError
-from edge_runtime.parallel import usable_cores
+from convert.graph import Graph, Tensor
+from convert.running import run_many
 from edge_runtime.photo import Pixels
+from edge_runtime.progress import track
+
+_IMAGES = 70
 
 
-def mean_logits(graph: bytes, images: Iterable[Pixels]) -> NDArray[np.float64]:
-    """Less the bias, which quantising leaves alone."""
-    engine = Engine(graph, usable_cores())
-    return np.mean([engine.run(pixels).class_maps for pixels in images], (0, 1, 2), np.float64)
+def measure_drift(exact: Graph, rounded: Graph, images: Sequence[Pixels]) -> list[float]:
+    before, after = (
+        [each.class_maps for each in run_many(graph, track(images[:_IMAGES], "Measuring drift"))]
+        for graph in (exact, rounded)
+    )
+    return np.subtract(after, before).mean((0, 1, 2), np.float64).round(5).tolist()
 
 
-def without_drift(graph: bytes, bias: NDArray[np.float32], drift: list[float]) -> bytes:
-    """The head stays float in every form, so its bias lies in the graph byte for byte."""
-    if graph.count(bias.tobytes()) != 1:
-        raise CheckFailedError("the head's bias cannot be found in the graph")
-    return graph.replace(bias.tobytes(), (bias - drift).astype(np.float32).tobytes())
+def head_bias(graph: Graph) -> Tensor:
+    """It is added just before the softmax, in float in every form."""
+    writers = graph.writers()
+    logits = writers[graph.outputs["probabilities"]].inputs[0]
+    return writers[logits].inputs[1]
+
+
+def remove_drift(graph: Graph, drift: list[float]) -> None:
+    bias = head_bias(graph)
+    bias.data = (bias.values - drift).astype(np.float32)

@@ -11,9 +11,11 @@ from train.fusion import CNN_BRANCHES, NORM_EPSILON
 def folded(checkpoint: Checkpoint) -> Checkpoint:
     """The same logits and class maps from 8 M fewer weights. Other models come back as they are."""
     architecture = checkpoint.run.architecture
-    if architecture.model != "fm6" or architecture.folded:
+    if architecture.model not in ("fm6", "fm6-fast") or architecture.folded:
         return checkpoint
     old = {name: array.astype(np.float64) for name, array in checkpoint.weights.items()}
+    folded_layers = tuple(f"{b}_{layer}/" for b in CNN_BRANCHES for layer in ("separable", "norm"))
+    kept = {k: v for k, v in checkpoint.weights.items() if not k.startswith(folded_layers)}
     dense, bias = old["logits/kernel"], old["logits/bias"]
     new, kernels = {}, []
     for branch in CNN_BRANCHES:
@@ -29,5 +31,5 @@ def folded(checkpoint: Checkpoint) -> Checkpoint:
     return replace(
         checkpoint,
         run=replace(checkpoint.run, architecture=replace(architecture, folded=True)),
-        weights={name: array.astype(np.float32) for name, array in new.items()},
+        weights=kept | {name: array.astype(np.float32) for name, array in new.items()},
     )

@@ -1,43 +1,78 @@
 """Apply a plan to a float graph with ai-edge-quantizer."""
 
 import io
+import warnings
 from contextlib import redirect_stderr
 
-from ai_edge_quantizer import qtyping
-from ai_edge_quantizer.quantizer import AlgorithmName, Quantizer
+import numpy as np
+from ai_edge_quantizer.quantizer import Quantizer
+from numpy.typing import NDArray
 
-from convert.forms import Arithmetic, Plan
-from convert.ranges import Ranges
+from convert.blocks import block_of
+from convert.calibration import CalibratedGraph
+from convert.graph import WEIGHTED, Graph, Operator, constant
+from convert.planning import arithmetic_of
+from convert.recipes import RECIPES, Arithmetic, Plan
+from convert.rounding import has_one_scale, make_room_for_bias, rounded_weights
 
-_Operator = qtyping.TFLOperationName
+_LARGE_TABLE = 100_000
 
 
-def quantise(graph: bytes, plan: Plan, ranges: Ranges | None) -> bytes:
-    if not plan:
+def by_operator(graph: Graph, plan: Plan) -> dict[Operator, Arithmetic]:
+    return {o: arithmetic_of(o, plan.get(block_of(o), "unchanged")) for o in graph.operators}
+
+
+def quantise(calibrated: CalibratedGraph, chosen: dict[Operator, Arithmetic]) -> Graph:
+    graph = calibrated.graph.copy()
+    if set(chosen.values()) == {"unchanged"}:
         return graph
-    tool = Quantizer(graph)
-    for layers, arithmetic in plan.items():
-        # Keras names a tensor by its layers, each with a counter: body_1/densenet_1/...
-        _add_rule(tool, rf"^body[_\d]*/{layers}", arithmetic)
-    calibration = ranges.for_quantizer(graph) if ranges else None
-    with redirect_stderr(io.StringIO()):  # One of its progress bars has no switch.
-        done = tool.quantize(calibration, enable_progress_bar=False, enable_progress_report=False)
-    return bytes(done.quantized_model)
+    statistics, used = {}, set()
+    for number, original in enumerate(calibrated.graph.operators):
+        operator, arithmetic = graph.operators[number], chosen[original]
+        if arithmetic not in ("fp16", "unchanged") and operator.kind in WEIGHTED:
+            source = original.inputs[0]
+            if arithmetic == "static" and len(operator.inputs) == 3:
+                make_room_for_bias(operator, float(np.ptp(calibrated.limits[source])) / 255)
+            _round_weights(operator, calibrated.means.get(source))
+        one_scale = arithmetic == "static" and has_one_scale(operator)
+        used.add(recipe := "static with one scale" if one_scale else arithmetic)
+        for place, tensor in enumerate(operator.outputs):
+            # Recipes find their operators by name, and names must be unique.
+            tensor.name = f"{tensor.name} {number}.{place} <{recipe}>"
+            if limits := calibrated.limits.get(original.outputs[place]):
+                low, high = np.array(limits, np.float32).reshape(2, *[1] * len(tensor.shape))
+                statistics[tensor.name] = {"min": low, "max": high}
+    rules = [
+        {"regex": f"<{name}>", "operation": "*", "algorithm_key": algorithm, "op_config": config}
+        for name, (algorithm, config) in RECIPES.items()
+        if name in used
+    ]
+    tool = Quantizer(graph.to_bytes(), rules)
+    # One of its progress bars has no switch, and it warns of its own use of LiteRT.
+    with redirect_stderr(io.StringIO()), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*experimental_preserve_all_tensors")
+        done = tool.quantize(
+            statistics or None, enable_progress_bar=False, enable_progress_report=False
+        )
+    graph = Graph.from_bytes(bytes(done.quantized_model))
+    _halve_embeddings(graph)
+    for tensor in graph.tensors():
+        tensor.name = tensor.name.partition(" ")[0] if tensor.data is None else ""
+    return graph
 
 
-def _add_rule(tool: Quantizer, scope: str, arithmetic: Arithmetic) -> None:
-    """XNNPACK has neither int8 hard-swish nor dynamic depthwise convolution; those stay float."""
-    if arithmetic == "static":
-        tool.add_static_config(scope, _Operator.ALL_SUPPORTED, 8, 8)
-        tool.update_quantization_recipe(
-            scope, _Operator.HARD_SWISH, None, AlgorithmName.NO_QUANTIZE
-        )
-    elif arithmetic == "dynamic":
-        for operator in (_Operator.CONV_2D, _Operator.FULLY_CONNECTED):
-            tool.add_dynamic_config(scope, operator, 8)
-    else:
-        half = qtyping.TensorQuantizationConfig(16, dtype=qtyping.TensorDataType.FLOAT)
-        config = qtyping.OpQuantizationConfig(weight_tensor_config=half, explicit_dequantize=True)
-        tool.update_quantization_recipe(
-            scope, _Operator.ALL_SUPPORTED, config, AlgorithmName.FLOAT_CASTING
-        )
+def _halve_embeddings(graph: Graph) -> None:
+    """The quantiser leaves the ViT's positions in float32, since they are added and not weights."""
+    for add in [operator for operator in graph.operators if operator.kind == "ADD"]:
+        table = add.inputs[1]
+        if table.data is not None and table.dtype == "float32" and table.size > _LARGE_TABLE:
+            widen = Operator("DEQUANTIZE", [constant(table.data, "float16")], [table], version=3)
+            table.data, table.name = None, add.output.name
+            graph.operators.insert(graph.operators.index(add), widen)
+
+
+def _round_weights(operator: Operator, means: NDArray[np.float32] | None) -> None:
+    """The quantiser then finds them on its grid already."""
+    operator.inputs[1].data, shift = rounded_weights(operator, means)
+    for bias in operator.inputs[2:]:
+        bias.data = bias.values + shift

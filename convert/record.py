@@ -1,11 +1,18 @@
-"""What a released model's int8 conversion measured, kept to replay it without data."""
+"""What a conversion measured. A released model keeps it, to be rebuilt without data."""
 
 import json
+import zipfile
+import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from convert.ranges import Ranges
-from edge_runtime.files import write_atomically
+import numpy as np
+
+from convert.calibration import Calibration
+from convert.gate import Measured
+from convert.recipes import Plan, Target
+from edge_runtime.errors import ModelError
+from edge_runtime.files import replacing, write_atomically
 from edge_runtime.self_test import SelfTest
 
 RECORDS_FOLDER = Path(__file__).parent / "released"
@@ -13,25 +20,32 @@ RECORDS_FOLDER = Path(__file__).parent / "released"
 
 @dataclass(frozen=True)
 class Record:
-    ranges: Ranges | None
+    calibration: Calibration | None
+    plans: dict[Target, Plan]
     drift: list[float]
-    measured: dict[str, float] | None
+    measured: Measured | None
     float_outputs: SelfTest
     outputs: SelfTest
 
     def save(self, path: Path) -> None:
-        write_atomically(path, json.dumps(asdict(self)).encode() + b"\n")
+        """As JSON, with the calibration's arrays in a file beside it."""
+        fields = asdict(self)
+        arrays = fields.pop("calibration")
+        with replacing(path.with_suffix(".npz")) as scratch, scratch.open("wb") as file:
+            np.savez_compressed(file, **arrays)
+        write_atomically(path, json.dumps(fields).encode() + b"\n")
 
     @classmethod
     def load(cls, path: Path) -> "Record":
-        fields = json.loads(path.read_bytes())
-        return cls(
-            fields["ranges"] and Ranges(**fields["ranges"]),
-            fields["drift"],
-            fields["measured"],
-            SelfTest(**fields["float_outputs"]),
-            SelfTest(**fields["outputs"]),
-        )
+        try:
+            fields = json.loads(path.read_bytes())
+            with np.load(path.with_suffix(".npz")) as stored:
+                arrays = dict(stored)
+            calibration = Calibration(str(arrays.pop("graph_digest")), **arrays)
+            tests = {name: SelfTest(**fields[name]) for name in ("float_outputs", "outputs")}
+            return cls(calibration, **fields | tests)
+        except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+            raise ModelError(f"{path}: the conversion record is damaged; give --data") from error
 
 
 def record_path(model: str) -> Path:

@@ -1,4 +1,4 @@
-"""Make a training run the released `lite` or `fm6`: python -m convert.release RUN --data DIR."""
+"""Make a training run a released model: python -m convert.release RUN --data DIR."""
 
 import tempfile
 from dataclasses import replace
@@ -10,14 +10,23 @@ import typer
 
 from convert.conversion import convert_checkpoint
 from convert.folding import folded
+from convert.recipes import NOISE_BUDGET
 from convert.record import record_path
+from convert.summary import summary
+from edge_runtime.cli.app import PLAIN_OUTPUT
+from edge_runtime.cli.app import run as run_command
 from edge_runtime.model_store import DEFAULT_MODEL, PACKAGED_FOLDER
 from train.checkpoint import Checkpoint
 from train.cli import read_and_report
-from train.locations import checkpoint_path
+from train.locations import RELEASED_FOLDER
 
 
-def release(run: Path, data: Annotated[Path, typer.Option(help="HAM10000.")]) -> None:
+def release(
+    run: Annotated[str, typer.Argument(help="A run's folder, or a released model to redo.")],
+    data: Annotated[Path, typer.Option(help="HAM10000.")],
+    noise_budget: Annotated[float, typer.Option(min=0)] = NOISE_BUDGET,
+    out: Annotated[Path | None, typer.Option(help="Keep a rebuilt model's file here.")] = None,
+) -> None:
     """Write the checkpoint, the conversion record and, for `lite`, the packaged model file."""
     checkpoint = folded(Checkpoint.load(run))
     model = checkpoint.run.architecture.model
@@ -25,18 +34,24 @@ def release(run: Path, data: Annotated[Path, typer.Option(help="HAM10000.")]) ->
         checkpoint.run,
         trained_on="HAM10000 (Tschandl, Rosendahl and Kittler 2018)",
         licence="CC-BY-NC-4.0",
+        # A released checkpoint must name no path of the machine that trained it.
+        started_from="fm6" if model == "fm6-fast" else None,
+        teacher="fm6" if model == "fm6-fast" else None,
     )
     # Half-precision kernels halve the package, and the record is measured after that rounding.
     weights = {k: v.astype(np.float16) if v.ndim == 4 else v for k, v in checkpoint.weights.items()}
     checkpoint = replace(checkpoint, run=described, weights=weights, data_path=None)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = PACKAGED_FOLDER if model == DEFAULT_MODEL else Path(scratch)
+        folder = PACKAGED_FOLDER if model == DEFAULT_MODEL else out or Path(scratch)
         path = folder / f"{model}-int8.tflite"
-        record = convert_checkpoint(checkpoint, "int8", read_and_report(data), path)
-    record.save(record_path(model))
-    checkpoint.save(checkpoint_path(model))
-    print(record.measured)
+        dataset = read_and_report(data)
+        record = convert_checkpoint(checkpoint, "int8", dataset, path, noise_budget=noise_budget)
+        record.save(record_path(model))
+        checkpoint.save(RELEASED_FOLDER / f"{model}.safetensors")
+        print(*summary(path), sep="\n")
 
 
 if __name__ == "__main__":
-    typer.run(release)
+    app = typer.Typer(**PLAIN_OUTPUT)
+    app.command()(release)
+    run_command(app, "python -m convert.release")

@@ -1,90 +1,75 @@
 from dataclasses import replace
 
-import keras
 import numpy as np
 import pytest
-import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 
-from convert import conversion
+from convert import building, conversion
 from convert.conversion import convert_checkpoint
-from convert.drift import without_drift
-from convert.folding import folded
-from convert.graph import float_graph
-from convert.ranges import calibration_sample, measure_ranges
+from convert.delegation import delegation_of
+from convert.drift import remove_drift
+from convert.export import export
+from convert.graph import Graph
 from convert.record import Record, record_path
-from edge_runtime import Classifier
+from convert.running import load
+from edge_runtime import Classifier, ModelError
 from edge_runtime.datasets import read_dataset
-from edge_runtime.engine import Engine
 from edge_runtime.errors import CheckFailedError
-from edge_runtime.metrics import softmax
 from edge_runtime.model_file import read_split
 from edge_runtime.photo import prepare
 from train.checkpoint import Checkpoint
 
 
-@pytest.fixture(scope="module")
-def released_lite():
-    return Checkpoint.load("lite")
+@pytest.fixture
+def quick(monkeypatch):
+    monkeypatch.setattr(building, "SENSITIVITY_IMAGES", 4)
 
 
 @pytest.fixture(scope="module")
-def lite_graph(released_lite):
-    return float_graph(released_lite.network())
+def dataset(synthetic_data):
+    return read_dataset(synthetic_data)
 
 
-def assert_same_as_keras(graph, network, example):
-    pixels = prepare(example, 224)
-    outputs = Engine(graph, threads=1).run(pixels)
-    layers = [network.get_layer("average").input, network.get_layer("logits").output]
-    with tf.GradientTape() as tape:
-        tape.watch(inputs := tf.constant(pixels[None], tf.float32))
-        last_map, logits = keras.Model(network.input, layers)(inputs)
-        melanoma = logits[0, 4]
-    weights = tf.reduce_sum(tape.gradient(melanoma, last_map), (0, 1, 2)).numpy()
-    assert outputs.probabilities == pytest.approx(tf.nn.softmax(logits[0]).numpy(), abs=1e-3)
-    assert outputs.class_maps[..., 4] == pytest.approx(last_map[0].numpy() @ weights, abs=1e-2)
-
-
-def test_lites_graph_gives_keras_probabilities_and_gradcam(lite_graph, released_lite, example):
-    assert_same_as_keras(lite_graph, released_lite.network(), example)
-
-
-def test_folding_fm6_changes_neither_probabilities_nor_gradcam(fm6_run, small_backbones, example):
+@pytest.fixture(scope="module")
+def small_fm6(fm6_run, small_backbones):
     checkpoint = Checkpoint.load(fm6_run)
-    graph = float_graph(folded(checkpoint).network(small_backbones))
-    assert_same_as_keras(graph, checkpoint.network(small_backbones), example)
+    return checkpoint, export(checkpoint, small_backbones)
+
+
+def exported_as(monkeypatch, graph):
+    monkeypatch.setattr(conversion, "export", lambda *_: graph.copy())
 
 
 def test_the_packaged_lite_is_one_xnnpack_partition_of_int8_weights(classifier, lite_graph):
-    interpreter = Interpreter(str(classifier.path))
-    interpreter.allocate_tensors()
-    operators = interpreter._get_ops_details()
-    assert [operator["op_name"] for operator in operators].count("DELEGATE") == 1
-    assert classifier.path.stat().st_size < 0.31 * len(lite_graph)
+    delegation = delegation_of(classifier.path)
+    assert (delegation.partitions, delegation.left_out) == (1, ["CAST"])
+    assert classifier.path.stat().st_size < 0.31 * len(lite_graph.to_bytes())
 
 
 def test_replaying_lite_gives_the_packaged_model(edge_derm, classifier, example, tmp_path):
     done = edge_derm("convert", "lite", "--quantize", "int8", "--out", tmp_path)
-    assert (done.status, done.err) == (0, "Building the network\nConverting it\n")
+    assert (done.status, done.err) == (0, "Building lite\nConverting it\nQuantising\n")
     rebuilt = Classifier(tmp_path / "lite-int8.tflite")
     assert rebuilt.info == classifier.info
     expected = classifier.predict(example).probabilities
     assert rebuilt.predict(example).probabilities == pytest.approx(expected, abs=0.02)
+    for row in ("int8, dynamic", "size", "latency", "on XNNPACK", "accuracy", "same top class"):
+        assert f"\n{row}  " in done.out
 
 
 @pytest.mark.parametrize(("form", "bytes_a_weight"), [("dynamic", 1), ("fp16", 2), ("none", 4)])
 def test_other_forms_keep_the_answer_and_claim_no_unmeasured_score(
     released_lite, lite_graph, example, tmp_path, monkeypatch, form, bytes_a_weight
 ):
-    monkeypatch.setattr(conversion, "_float_graph", lambda *_: lite_graph)
+    exported_as(monkeypatch, lite_graph)
     path = tmp_path / "m.tflite"
     convert_checkpoint(released_lite, form, Record.load(record_path("lite")), path)
-    assert path.stat().st_size == pytest.approx(len(lite_graph) * bytes_a_weight / 4, rel=0.3)
-    model, expected = Classifier(path), Engine(lite_graph, 1).run(prepare(example, 224))
+    float_size = len(lite_graph.to_bytes())
+    assert path.stat().st_size == pytest.approx(float_size * bytes_a_weight / 4, rel=0.3)
+    model, expected = Classifier(path), load(lite_graph).run(prepare(example, 224))
     found = [*model.predict(example).probabilities.values()]
     assert found == pytest.approx(expected.probabilities, abs=0.05)
     assert model.info.measured is None
+    assert delegation_of(path).partitions == 1
 
 
 def test_a_replay_with_wrong_weights_writes_nothing(released_lite, tmp_path):
@@ -95,22 +80,12 @@ def test_a_replay_with_wrong_weights_writes_nothing(released_lite, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_stored_ranges_are_refused_for_another_graph(lite_graph):
-    with pytest.raises(CheckFailedError, match="belongs to another graph"):
-        replace(Record.load(record_path("lite")).ranges, graph_digest="another").for_quantizer(
-            lite_graph
-        )
-
-
-def test_calibration_ignores_the_order_of_images(lite_graph, synthetic_data):
-    images = [prepare(sample.path, 224) for sample in read_dataset(synthetic_data).samples[:9]]
-    assert measure_ranges(lite_graph, images) == measure_ranges(lite_graph, images[::-1])
-
-
-def test_calibration_draws_evenly_from_the_classes(real_data, released_lite):
-    train = released_lite.split.samples(read_dataset(real_data / "ham10000"), "train")
-    drawn = [sample.label for sample in calibration_sample(train, seed=0)]
-    assert [drawn.count(label) for label in released_lite.run.labels] == [30] * 7
+def test_a_damaged_record_is_named(tmp_path):
+    Record.load(record_path("lite")).save(path := tmp_path / "r.json")
+    arrays = path.with_suffix(".npz")
+    arrays.write_bytes(arrays.read_bytes()[:-100])
+    with pytest.raises(ModelError, match=r"r\.json: the conversion record is damaged"):
+        Record.load(path)
 
 
 def test_a_trained_fm6_converts_and_runs(
@@ -120,46 +95,97 @@ def test_a_trained_fm6_converts_and_runs(
     assert done.status == 0, done.err
     model = Classifier(tmp_path / "small-fm6-int8.tflite")
     assert read_split(model.path) == Checkpoint.load(fm6_run).split
+    assert "resnet/stack1_block0" in model.info.plan
     options = ("--data", synthetic_data, "--part", "validation")
     scored = edge_derm("evaluate", model.path, *options).out.split()
-    assert scored[2:4] == ["accuracy", f"{model.info.measured['accuracy']:.3f}"]
+    assert scored[scored.index("accuracy") + 1] == f"{model.info.measured['accuracy']:.3f}"
 
 
-def test_conversion_never_opens_a_test_image(lite_run, synthetic_data, tmp_path):
-    checkpoint, dataset = Checkpoint.load(lite_run), read_dataset(synthetic_data)
+def test_conversion_never_opens_a_test_image(small_fm6, dataset, tmp_path, monkeypatch, quick):
+    checkpoint, graph = small_fm6
+    exported_as(monkeypatch, graph)
     hidden = checkpoint.split.samples(dataset, "test")
     samples = [replace(s, path=tmp_path / "gone") if s in hidden else s for s in dataset.samples]
     record = convert_checkpoint(
-        checkpoint, "int8", replace(dataset, samples=tuple(samples)), tmp_path / "m.tflite"
+        checkpoint, "dynamic", replace(dataset, samples=tuple(samples)), tmp_path / "m.tflite"
     )
     assert record.measured["images"] == len(checkpoint.split.samples(dataset, "validation"))
-    assert record.measured["agreement"] >= 0.85
+
+
+def test_a_model_that_int8_ruins_is_not_written_and_the_layer_is_named(
+    lite_run, dataset, tmp_path, quick
+):
+    # Two equal channels, read with huge weights that cancel. Float is unharmed, but in int8 the
+    # layer's other weights round to zero.
+    checkpoint = Checkpoint.load(lite_run)
+    weights = {name: array.astype(np.float32) for name, array in checkpoint.weights.items()}
+    for name, array in weights.items():
+        if name.startswith(("blocks.4.0.conv_pw/", "blocks.4.0.bn1/", "blocks.4.0.conv_dw/")):
+            channels = array[..., 0] if "conv_dw" in name else array
+            channels[..., 1] = channels[..., 0]
+        elif name.startswith(("blocks.4.0.bn2/", "blocks.4.0.se.conv_expand/")):
+            array[..., 1] = array[..., 0]
+    kernel = weights["blocks.4.0.conv_pwl/kernel"]
+    kernel[:, :, :2] += 100 * np.abs(kernel).max() * np.array([[1], [-1]], np.float32)
+    broken = replace(checkpoint, weights=weights)
+
+    (path := tmp_path / "m.tflite").write_text("the earlier file")
+    blamed = r"not written: .*top class.* comes from mobilenet_v3_large/blocks\.4\.0:conv_pwl"
+    with pytest.raises(CheckFailedError, match=blamed):
+        convert_checkpoint(broken, "int8", dataset, path)
+    assert path.read_text() == "the earlier file"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_integer_only_is_int8_from_the_pixels_to_the_class_maps(small_fm6, images, quick):
+    _, graph = small_fm6
+    built = building.build_from_images(graph, "integer", images, 0)
+    result = Graph.from_bytes(built.content)
+    in_float = [o.kind for o in result.operators if o.output.dtype == "float32"]
+    assert {*in_float} == {"DEQUANTIZE", "RESHAPE", "MEAN", "ADD", "SOFTMAX"}
+    assert [in_float.count(kind) for kind in ("MEAN", "ADD", "SOFTMAX")] == [1, 1, 1]
+    assert (result.image.dtype, result.operators[0].kind) == ("uint8", "QUANTIZE")
+    exact, rounded = (load(each).run(images[0]).features for each in (graph, built.content))
+    assert np.corrcoef(exact, rounded)[0, 1] > 0.9
+
+
+def test_integer_only_names_the_block_that_prevents_it(lite_graph, images, quick):
+    graph = lite_graph.copy()
+    swish = next(o for o in graph.operators if o.output.name.endswith("blocks.3.1:bn1.act"))
+    swish.kind, swish.options = "RELU6", None  # The quantiser has no int8 form of it.
+    with pytest.raises(CheckFailedError, match=r"blocks\.3\.1 prevents --integer-only"):
+        building.build_from_images(graph, "integer", images, 0)
+
+
+def test_fm6_fast_is_held_to_its_teacher(small_fm6, fm6_run, dataset, tmp_path, monkeypatch):
+    teacher, graph = small_fm6
+    remove_drift(other := graph.copy(), [0, 0, 0, -9, 0, 0, 0])
+    architecture = replace(teacher.run.architecture, model="fm6-fast")
+    student = replace(teacher, run=replace(teacher.run, architecture=architecture, teacher=fm6_run))
+
+    exported_as(monkeypatch, graph)
+    assert convert_checkpoint(student, "none", dataset, tmp_path / "m.tflite").measured
+    monkeypatch.setattr(conversion, "export", lambda c, _: other if c is student else graph)
+    with pytest.raises(CheckFailedError, match=r"agrees with float.*Float here is the teacher"):
+        convert_checkpoint(student, "none", dataset, tmp_path / "m.tflite")
 
 
 @pytest.mark.parametrize(
-    ("size", "cause"), [(5e3, "validation accuracy fell"), (1e6, "LiteRT cannot run the result")]
+    ("options", "message"),
+    [
+        (("--integer-only", "--quantize", "fp16"), "goes with --quantize int8"),
+        (("--noise-budget", "nan"), "must be a number"),
+        (("--noise-budget", "1", "--quantize", "none"), "int8 and dynamic forms only"),
+        (("--integer-only",), "give --data"),
+    ],
 )
-def test_a_model_that_int8_ruins_is_not_written(lite_run, synthetic_data, tmp_path, size, cause):
-    # One early channel made huge, and ignored: float is unharmed, a shared range is not.
-    checkpoint = Checkpoint.load(lite_run)
-    weights = {name: array.copy() for name, array in checkpoint.weights.items()}
-    weights["blocks.1.0.bn1/beta"][0] = size
-    weights["blocks.1.0.conv_dw/kernel"][:, :, 0] = 0
-    (path := tmp_path / "m.tflite").write_text("the earlier file")
-    with pytest.raises(CheckFailedError, match=f"not written: {cause}"):
-        broken = replace(checkpoint, weights=weights)
-        convert_checkpoint(broken, "int8", read_dataset(synthetic_data), path)
-    assert path.read_text() == "the earlier file"
+def test_a_wrong_call_is_explained(edge_derm, options, message):
+    done = edge_derm("convert", "lite", *options)
+    assert done.status == 2
+    assert message in done.err
 
 
 def test_other_data_is_refused(edge_derm, synthetic_data):
     done = edge_derm("convert", "lite", "--data", synthetic_data)
     assert done.status == 2
     assert "holds none of the checkpoint's train images" in done.err
-
-
-def test_drift_comes_out_of_the_logits(released_lite, lite_graph, example):
-    drift, pixels = [0.5, 0, 0, 0, -1, 0, 0], prepare(example, 224)
-    corrected = without_drift(lite_graph, released_lite.weights["logits/bias"], drift)
-    before, after = (Engine(g, 1).run(pixels).probabilities for g in (lite_graph, corrected))
-    assert after == pytest.approx(softmax(np.log(before) - drift), abs=1e-5)

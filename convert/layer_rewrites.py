@@ -10,6 +10,7 @@ from keras import layers
 from numpy.typing import NDArray
 
 Weights = list[NDArray[np.float32]]
+_CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D)
 
 
 def rewrite_for_export(network: keras.Model) -> None:
@@ -19,6 +20,8 @@ def rewrite_for_export(network: keras.Model) -> None:
             part.call = partial(_layer_norm, part.get_weights(), part.epsilon)
         elif isinstance(part, layers.MultiHeadAttention):
             part.call = partial(_self_attention, part.get_weights())
+        elif isinstance(part, layers.UpSampling2D):
+            part.call = partial(_upsample, part.size[0])
         elif isinstance(part, keras.Model):
             for norm in filter(_follows_no_convolution, part.layers):
                 norm.call = partial(_batch_norm, norm.get_weights(), norm.epsilon)
@@ -27,7 +30,7 @@ def rewrite_for_export(network: keras.Model) -> None:
 def _follows_no_convolution(layer: layers.Layer) -> bool:
     """The converter folds every other batch normalisation into the convolution before it."""
     return isinstance(layer, layers.BatchNormalization) and not isinstance(
-        layer.input._keras_history.operation, layers.Conv2D | layers.DepthwiseConv2D
+        layer.input._keras_history.operation, _CONVOLUTIONS
     )
 
 
@@ -37,6 +40,13 @@ def _batch_norm(weights: Weights, epsilon: float, inputs: tf.Tensor, **_: Any) -
     scale = gamma / np.sqrt(variance + epsilon)
     scaled = tf.nn.depthwise_conv2d(inputs, scale[None, None, :, None], [1] * 4, "VALID")
     return tf.nn.bias_add(scaled, beta - mean * scale)
+
+
+def _upsample(factor: int, inputs: tf.Tensor) -> tf.Tensor:
+    """XNNPACK takes neither tiling nor nearest-neighbour resizing."""
+    _, height, _, channels = inputs.shape
+    rows = tf.reshape(tf.concat([inputs] * factor, -1), (1, height, -1))
+    return tf.reshape(tf.concat([rows] * factor, -1), (1, factor * height, -1, channels))
 
 
 def _layer_norm(weights: Weights, epsilon: float, inputs: tf.Tensor, **_: Any) -> tf.Tensor:

@@ -1,0 +1,42 @@
+"""Run a graph that is still in memory."""
+
+import threading
+from collections.abc import Iterable, Iterator
+
+from convert.graph import Graph
+from edge_runtime.engine import Engine, Outputs
+from edge_runtime.errors import CheckFailedError
+from edge_runtime.parallel import map_ahead, usable_cores
+from edge_runtime.photo import Pixels
+from edge_runtime.self_test import pattern
+from train.architecture import INPUT_SIDE
+
+_MOST_COPIES = 2
+
+
+def load(graph: Graph | bytes, threads: int | None = None) -> Engine:
+    content = graph.to_bytes() if isinstance(graph, Graph) else graph
+    try:
+        return Engine(content, threads or usable_cores())
+    except RuntimeError as error:  # XNNPACK refuses scales that lie too far apart.
+        cause = " ".join(str(error).split())
+        raise CheckFailedError(
+            f"LiteRT cannot run the result ({cause}); try --quantize fp16"
+        ) from error
+
+
+def run_many(graph: Graph, images: Iterable[Pixels]) -> Iterator[Outputs]:
+    """Copies that work alone beat threads that wait for each other."""
+    content, own = graph.to_bytes(), threading.local()
+    copies = min(usable_cores(), _MOST_COPIES)
+
+    def run(pixels: Pixels) -> Outputs:
+        if not hasattr(own, "engine"):
+            own.engine = load(content, usable_cores() // copies)
+        return own.engine.run(pixels)
+
+    return map_ahead(run, images, copies)
+
+
+def on_pattern(engine: Engine) -> Outputs:
+    return engine.run(pattern(INPUT_SIDE))
