@@ -14,6 +14,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from benchmarks.stock import UsualScript, batch_of, stock_form
 from edge_runtime.metrics import Probabilities
@@ -47,7 +48,12 @@ class Source:
             pixels = [tf.TensorSpec((1, INPUT_SIDE, INPUT_SIDE, 3), name="pixels")]
             function = tf.function(lambda x: network(x, training=False), pixels, autograph=False)
             with patch.object(tf.nn, "gelu", _gelu_by_erf):
-                tf2onnx.convert.from_function(function, pixels, opset=18, output_path=str(path))
+                frozen = convert_variables_to_constants_v2(function.get_concrete_function())
+            # From the function itself, tf2onnx would make an input of the ViT's position numbers.
+            names = [[tensor.name for tensor in ends] for ends in (frozen.inputs, frozen.outputs)]
+            tf2onnx.convert.from_graph_def(
+                frozen.graph.as_graph_def(), None, *names, opset=18, output_path=str(path)
+            )
         return path
 
 
@@ -75,7 +81,7 @@ def _onnx_convert(source: Source, path: Path) -> None:
     from onnxruntime import quantization
 
     class Reader(quantization.CalibrationDataReader):
-        batches = ({"pixels": batch_of(image)} for image in source.calibration)
+        batches = ({"pixels:0": batch_of(image)} for image in source.calibration)
 
         def get_next(self) -> dict[str, Any] | None:
             return next(self.batches, None)
@@ -93,7 +99,7 @@ def _onnx_load(path: Path, threads: int) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    return lambda batch: session.run(None, {"pixels": batch})[0][0]
+    return lambda batch: session.run(None, {"pixels:0": batch})[0][0]
 
 
 def _openvino_convert(source: Source, path: Path) -> None:
