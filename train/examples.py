@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.pixels import read_pixels
+from edge_runtime.files import blaming
 from edge_runtime.metrics import Truth
 from edge_runtime.progress import track
 from train.architecture import INPUT_SIDE
@@ -24,7 +25,7 @@ class Examples:
 
 def decode(samples: Sequence[Sample], scratch_folder: Path) -> NDArray[np.uint8]:
     """Every image decoded once, on disk so that a data set may be larger than memory."""
-    with tempfile.TemporaryFile(dir=scratch_folder) as file:
+    with blaming(scratch_folder), tempfile.TemporaryFile(dir=scratch_folder) as file:
         for pixels in track(read_pixels(samples, INPUT_SIDE), "Reading images", len(samples)):
             file.write(pixels.tobytes())
         file.flush()

@@ -9,6 +9,7 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
+from edge_runtime.files import blaming
 from edge_runtime.progress import track
 from train.backends import Backend, Tensor
 from train.examples import in_batches
@@ -29,7 +30,7 @@ class MapCache:
     def rows(self, images: NDArray[np.uint8], path: Path) -> NDArray[np.float16]:
         """Carries on from what `path` holds."""
         row_bytes = 2 * self.width
-        with path.open("ab") as file, self._backend.computing([self._backbones]):
+        with blaming(path), path.open("ab") as file, self._backend.computing([self._backbones]):
             # The last write may have been cut short.
             done = max(0, file.tell() // row_bytes // _IMAGES_PER_WRITE - 1) * _IMAGES_PER_WRITE
             file.truncate(done * row_bytes)

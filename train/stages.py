@@ -1,4 +1,4 @@
-"""The order in which a network's parts are trained. A stage leaves its result in the network."""
+"""The order in which a network's parts are trained."""
 
 import math
 from dataclasses import replace
