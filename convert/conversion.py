@@ -145,7 +145,8 @@ def _part(checkpoint: Checkpoint, dataset: Dataset, part: Part) -> list[Sample]:
     if unknown := sorted({sample.label for sample in samples} - set(checkpoint.run.labels)):
         raise DataError(f"{dataset.source}: the checkpoint has no label {', '.join(unknown)}")
     expected = sum(stored == part for stored in checkpoint.split.part_of.values())
-    if len(samples) < expected:
+    # A fine-tuned model's training part also lists what its first model learned from.
+    if part == "validation" and len(samples) < expected:
         note(f"warning: {dataset.source}: {len(samples):,} of the {expected:,} {part} images found")
     return samples
 

@@ -15,10 +15,12 @@ from convert.record import record_path
 from convert.summary import summary
 from edge_runtime.cli.app import PLAIN_OUTPUT
 from edge_runtime.cli.app import run as run_command
+from edge_runtime.errors import ModelError
 from edge_runtime.model_store import DEFAULT_MODEL, PACKAGED_FOLDER
 from train.checkpoint import Checkpoint
 from train.cli import read_and_report
-from train.locations import RELEASED_FOLDER
+from train.locations import RELEASED_FOLDER, RELEASED_MODELS
+from train.weights import variable_name
 
 
 def release(
@@ -34,20 +36,23 @@ def release(
         checkpoint.run,
         trained_on="HAM10000 (Tschandl, Rosendahl and Kittler 2018)",
         licence="CC-BY-NC-4.0",
-        # A released checkpoint must name no path of the machine that trained it.
-        started_from="fm6" if model == "fm6-fast" else None,
-        teacher="fm6" if model == "fm6-fast" else None,
     )
+    if {described.started_from, described.teacher} - {None, *RELEASED_MODELS}:
+        raise ModelError(f"{run}: a released model can come from other released models only")
     # Half-precision kernels halve the package, and the record is measured after that rounding.
-    weights = {k: v.astype(np.float16) if v.ndim == 4 else v for k, v in checkpoint.weights.items()}
+    weights = {
+        name: array.astype(np.float16) if array.ndim == 4 or name != variable_name(name) else array
+        for name, array in checkpoint.weights.items()
+    }
     checkpoint = replace(checkpoint, run=described, weights=weights, data_path=None)
+    on_top_of = described.started_from if model == "fm6-fast" else None
     with tempfile.TemporaryDirectory() as scratch:
         folder = PACKAGED_FOLDER if model == DEFAULT_MODEL else out or Path(scratch)
         path = folder / f"{model}-int8.tflite"
         dataset = read_and_report(data)
         record = convert_checkpoint(checkpoint, "int8", dataset, path, noise_budget=noise_budget)
         record.save(record_path(model))
-        checkpoint.save(RELEASED_FOLDER / f"{model}.safetensors")
+        checkpoint.save(RELEASED_FOLDER / f"{model}.safetensors", on_top_of)
         print(*summary(path), sep="\n")
 
 

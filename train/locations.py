@@ -6,7 +6,7 @@ from edge_runtime.errors import ModelError
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 RELEASED_FOLDER = Path(__file__).parent / "released"
-RELEASED_MODELS = ("lite", "fm6")
+RELEASED_MODELS = ("lite", "fm6", "fm6-fast")
 
 
 def checkpoint_path(model: str | Path) -> Path:
