@@ -31,7 +31,7 @@ class Learner:
         model.get_layer("dropout").rate = recipe.dropout
         for layer in model._flatten_layers():
             if isinstance(layer, layers.BatchNormalization):
-                layer.momentum = _NORM_MOMENTUM
+                layer.momentum = 0.0  # It gives the batch's statistics, and the step blends them.
         self._parameters = Parameters(model, recipe)
         learned, statistics = self._parameters.start()
         self.state = {
@@ -68,7 +68,10 @@ class Learner:
         unbiased = math.sqrt(1 - _SQUARES_MOMENTUM ** (step + 1)) / (1 - _MOMENTUM ** (step + 1))
         # Early on, the average covers the last tenth of the steps so far.
         averaged_steps = max(1, min(self._recipe.averaging * steps, step / 10))
-        return np.array([self._recipe.learning_rate * share, unbiased, 1 / averaged_steps], "f")
+        # A short run must not be left with a trace of the statistics that it began with.
+        freshness = max(1 - _NORM_MOMENTUM, 2 / (step + 2))
+        rate = self._recipe.learning_rate * share
+        return np.array([rate, unbiased, 1 / averaged_steps, freshness], np.float32)
 
     def _next_state(
         self,
@@ -84,7 +87,8 @@ class Learner:
             partial(self._scaled_loss, fixed, state["statistics"], shared), state["learned"], each
         )
         gradient /= _LOSS_SCALE
-        rate, unbiased, novelty = ops.unstack(schedule)
+        rate, unbiased, novelty, freshness = ops.unstack(schedule)
+        statistics = _towards(state["statistics"], statistics, freshness)
         momentum = _towards(state["momentum"], gradient, 1 - _MOMENTUM)
         squares = _towards(state["squares"], gradient * gradient, 1 - _SQUARES_MOMENTUM)
         change = unbiased * momentum / (ops.sqrt(squares) + 1e-8) + decays * state["learned"]

@@ -46,4 +46,4 @@ def train(three_classes, small_backbones, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tuned_fm6(train):
-    return train("fm6", epochs=14, rank=2, patience=0)
+    return train("fm6", epochs=14, rank=2, patience=0, learning_rate=5e-3, change_chance=0.0)

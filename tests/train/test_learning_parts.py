@@ -6,11 +6,14 @@ from PIL import Image
 from edge_runtime.metrics import softmax
 from edge_runtime.photo import prepare
 from train.augmentation import apply_changes
+from train.backends import open_backend
 from train.backends.cpu_tuning import fuse_batch_norm
 from train.batches import Batches
 from train.calibration import fit_calibration
 from train.examples import Examples
 from train.fusion import _mosaic, _untiled
+from train.learner import Learner
+from train.networks import logits
 from train.recipe_files import read_recipe
 from train.recipes import Recipe
 from train.synthetic import DESCRIPTION, draw_lesion
@@ -78,12 +81,23 @@ def test_fused_batch_norm_matches_keras():
         assert fused(inputs, training=training).numpy() == pytest.approx(expected, abs=1e-3)
 
 
+def test_one_step_replaces_the_first_batch_statistics():
+    rows = keras.Input((1, 1, 2))
+    normalised = keras.layers.BatchNormalization(name="norm")(rows)
+    model = keras.Model(rows, logits(normalised, 2))
+    examples = Examples(np.full((8, 1, 1, 2), 30, np.float32), np.arange(8) % 2)
+    learner = Learner(model, None, Recipe(), open_backend())
+    learner.learn(*Batches(examples, Recipe(), replicas=1, seed=0).at(0), step=0, steps=1)
+    assert learner.weights()["norm/moving_mean"] == pytest.approx([30, 30])
+    assert learner.weights()["norm/moving_variance"] == pytest.approx([0, 0], abs=1e-4)
+
+
 def test_calibration_recovers_the_true_probabilities():
     random = np.random.default_rng(0)
     true_logits = random.normal(0, 1.5, (6000, 3)).astype(np.float32)
     truth = (true_logits + random.gumbel(size=true_logits.shape)).argmax(axis=1)
     layer = {"logits/kernel": 3 * np.eye(3), "logits/bias": np.array([2.0, 0, -1])}
-    logits = true_logits @ layer["logits/kernel"] + layer["logits/bias"]
-    layer = fit_calibration(logits, truth, np.bincount(truth).astype(float)).of_weights(layer)
-    logits = true_logits @ layer["logits/kernel"] + layer["logits/bias"]
-    assert softmax(logits) == pytest.approx(softmax(true_logits), abs=0.05)
+    found = true_logits @ layer["logits/kernel"] + layer["logits/bias"]
+    layer = fit_calibration(found, truth, np.bincount(truth).astype(float)).of_weights(layer)
+    found = true_logits @ layer["logits/kernel"] + layer["logits/bias"]
+    assert softmax(found) == pytest.approx(softmax(true_logits), abs=0.05)
