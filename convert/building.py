@@ -1,6 +1,6 @@
 """Make a form's graph from the float graph: from training images, or by replaying a record."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -31,12 +31,14 @@ class Built:
 
 
 def build_from_images(
-    graph: Graph, target: Target, images: Sequence[Pixels], noise_budget: float
-) -> Built:
+    graph: Graph, target: Target, images: Sequence[Pixels], noise_budgets: Sequence[float]
+) -> Iterator[Built]:
+    """A graph for each budget that gives a new plan, made only when it is asked for."""
     float_outputs = SelfTest.expecting(on_pattern(load(graph)))
     record = Record(None, {}, [], None, float_outputs, float_outputs)
     if target in ("fp16", "none"):
-        return _finished(*_with_float_activations(graph, target, record))
+        yield _finished(*_with_float_activations(graph, target, record))
+        return
 
     note(f"Calibrating on {len(images)} training images")
     calibration = calibrate(graph, images, everywhere=target == "integer")
@@ -46,18 +48,23 @@ def build_from_images(
     probed = track(images[:SENSITIVITY_IMAGES], "Measuring")
     sensitivity = measure_sensitivity(calibrated, probed)
     release_memory()
-    note("Quantising")
-    plans: dict[Target, Plan]
-    if target == "integer":
-        plans = {target: dict.fromkeys(blocks(graph), "static")}
-        result = quantise_integer_only(calibrated)
-    else:
-        plans = {t: choose_plan(calibrated.graph, t, sensitivity, noise_budget) for t in CHOICES}
-        result = quantise(calibrated, by_operator(calibrated.graph, plans[target]))
-    drift = measure_drift(graph, result, images)
-    remove_drift(result, drift)
-    built = _finished(result, replace(record, calibration=calibration, plans=plans, drift=drift))
-    return replace(built, noisiest=noisiest_layers(sensitivity, plans[target]))
+    record, last_plan = replace(record, calibration=calibration), None
+    for budget in noise_budgets:
+        plans: dict[Target, Plan] = {"integer": dict.fromkeys(blocks(graph), "static")}
+        if target != "integer":
+            plans = {t: choose_plan(calibrated.graph, t, sensitivity, budget) for t in CHOICES}
+        if plans[target] == last_plan:
+            continue
+        last_plan = plans[target]
+        note("Quantising")
+        if target == "integer":
+            result = quantise_integer_only(calibrated)
+        else:
+            result = quantise(calibrated, by_operator(calibrated.graph, last_plan))
+        drift = measure_drift(graph, result, images)
+        remove_drift(result, drift)
+        built = _finished(result, replace(record, plans=plans, drift=drift))
+        yield replace(built, noisiest=noisiest_layers(sensitivity, last_plan))
 
 
 def build_from_record(graph: Graph, target: Target, record: Record) -> Built:

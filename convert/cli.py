@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from convert.recipes import CHOICES, FILE_SUFFIXES, NOISE_BUDGET, Form, Target
+from convert.recipes import CHOICES, FILE_SUFFIXES, Form, Target
 from edge_runtime.cli.startup import require_train_extra
 from edge_runtime.errors import DataError, EdgeDermError
 from edge_runtime.files import replacing
@@ -39,7 +39,7 @@ def convert(
         typer.Option(
             min=0,
             metavar="LOGITS",
-            help=f"Lower is closer to float, and higher is faster.  [default: {NOISE_BUDGET}]",
+            help="Lower is closer to float, and higher is faster. Default: lowered until it passes.",
         ),
     ] = None,
 ) -> None:
@@ -67,8 +67,7 @@ def convert(
     name = source.resolve().parent.name if source.name == CHECKPOINT_FILE else source.stem
     target: Target = "integer" if integer_only else quantize
     path = out / f"{name}-{FILE_SUFFIXES[target]}.tflite"
-    budget = NOISE_BUDGET if noise_budget is None else noise_budget
-    record = convert_checkpoint(checkpoint, target, evidence, path, backbones, budget)
+    record = convert_checkpoint(checkpoint, target, evidence, path, backbones, noise_budget)
 
     print(printable(f"Wrote {path}"))
     if data is None:

@@ -12,7 +12,7 @@ from convert.calibration import calibration_sample
 from convert.export import export
 from convert.graph import Graph
 from convert.memory import release_memory
-from convert.recipes import NOISE_BUDGET, Target
+from convert.recipes import NOISE_BUDGETS, Target
 from convert.record import Record
 from convert.running import run_many
 from edge_runtime import Classifier
@@ -39,7 +39,7 @@ def convert_checkpoint(
     evidence: Dataset | Record,
     path: Path,
     backbones: Path | None = None,
-    noise_budget: float = NOISE_BUDGET,
+    noise_budget: float | None = None,
 ) -> Record:
     """Write `path` only if the result passes: on the data's validation part, or on a record."""
     try:
@@ -48,7 +48,8 @@ def convert_checkpoint(
             if isinstance(evidence, Record):
                 built = build_from_record(export(checkpoint, backbones), target, evidence)
             else:
-                built = _gated(file, evidence, backbones, noise_budget)
+                budgets = NOISE_BUDGETS if noise_budget is None else [noise_budget]
+                built = _gated(file, evidence, backbones, budgets)
             file.write(built)
     except CheckFailedError as error:
         raise CheckFailedError(f"{path}: not written: {error}") from error
@@ -84,7 +85,9 @@ class _Draft:
             raise CheckFailedError(str(error).removeprefix(f"{self._path}: ")) from error
 
 
-def _gated(file: _Draft, dataset: Dataset, backbones: Path | None, noise_budget: float) -> Built:
+def _gated(
+    file: _Draft, dataset: Dataset, backbones: Path | None, budgets: Sequence[float]
+) -> Built:
     checkpoint, run = file.checkpoint, file.checkpoint.run
     train = _part(checkpoint, dataset, "train")
     validation = _part(checkpoint, dataset, "validation")
@@ -94,23 +97,22 @@ def _gated(file: _Draft, dataset: Dataset, backbones: Path | None, noise_budget:
     if teacher := _teacher(checkpoint):  # First, so that two networks are never in memory.
         expected = _float_answers(export(teacher, backbones), validation)
     graph = export(checkpoint, backbones)
-    built = build_from_images(graph, file.target, images, noise_budget)
-    if expected is None and file.target != "none":
-        expected = _float_answers(graph, validation)
-    del graph
-
-    note(f"Scoring the file on {len(validation):,} validation images")
-    found = classify_samples(file.write(built), validation)
-    if not np.isfinite(found).all():
-        raise CheckFailedError("some of its probabilities are not numbers")
-    before, after = (
-        Outcomes.of(validation, answers, run.labels, run.malignant)
-        for answers in (found if expected is None else expected, found)
-    )
-    if failures := gate.failures(before, after):
-        raise CheckFailedError("; ".join(failures) + _blame(built, file.target, bool(teacher)))
-    measured = {name: round(value, 4) for name, value in gate.compare(before, after).items()}
-    return replace(built, record=replace(built.record, measured=measured))
+    for built in build_from_images(graph, file.target, images, budgets):
+        if expected is None and file.target != "none":
+            expected = _float_answers(graph, validation)
+        note(f"Scoring the file on {len(validation):,} validation images")
+        found = classify_samples(file.write(built), validation)
+        if not np.isfinite(found).all():
+            raise CheckFailedError("some of its probabilities are not numbers")
+        before, after = (
+            Outcomes.of(validation, answers, run.labels, run.malignant)
+            for answers in (found if expected is None else expected, found)
+        )
+        if not (failures := "; ".join(gate.failures(before, after))):
+            measured = {name: round(v, 4) for name, v in gate.compare(before, after).items()}
+            return replace(built, record=replace(built.record, measured=measured))
+        note(f"That plan fails the gate: {failures}")
+    raise CheckFailedError(failures + _blame(built, file.target, bool(teacher)))
 
 
 def _teacher(checkpoint: Checkpoint) -> Checkpoint | None:
@@ -132,7 +134,7 @@ def _blame(built: Built, target: Target, distilled: bool) -> str:
     if distilled:
         return f"{blame}. Float here is the teacher; --quantize none shows the gap without rounding"
     advice = {"integer": "without --integer-only", "fp16": "--quantize none"}
-    return f"{blame}. Try {advice.get(target, 'a lower --noise-budget, or --quantize fp16')}"
+    return f"{blame}. Try {advice.get(target, '--noise-budget 0, or --quantize fp16')}"
 
 
 def _part(checkpoint: Checkpoint, dataset: Dataset, part: Part) -> list[Sample]:

@@ -28,8 +28,11 @@ DESCRIPTIONS: dict[Arithmetic, str] = {
     "fp16": "float16 weights",
     "unchanged": "float32",
 }
-NOISE_BUDGET = 0.1
-"""The root-mean-square move, in logits, that int8 activations may give the top class's lead."""
+NOISE_BUDGETS = (0.1, 0.07, 0.05, 0.03)
+"""The root-mean-square move, in logits, that int8 activations may give the top class's lead.
+
+Each is tried in turn, until a file passes the gate.
+"""
 
 # What XNNPACK runs in int8.
 DYNAMIC_KINDS = ("CONV_2D", "FULLY_CONNECTED")

@@ -10,7 +10,6 @@ import typer
 
 from convert.conversion import convert_checkpoint
 from convert.folding import folded
-from convert.recipes import NOISE_BUDGET
 from convert.record import record_path
 from convert.summary import summary
 from edge_runtime.cli.app import PLAIN_OUTPUT
@@ -26,7 +25,7 @@ from train.weights import variable_name
 def release(
     run: Annotated[str, typer.Argument(help="A run's folder, or a released model to redo.")],
     data: Annotated[Path, typer.Option(help="HAM10000.")],
-    noise_budget: Annotated[float, typer.Option(min=0)] = NOISE_BUDGET,
+    noise_budget: Annotated[float | None, typer.Option(min=0)] = None,
     out: Annotated[Path | None, typer.Option(help="Keep a rebuilt model's file here.")] = None,
 ) -> None:
     """Write the checkpoint, the conversion record and, for `lite`, the packaged model file."""

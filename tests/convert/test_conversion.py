@@ -9,6 +9,7 @@ from convert.delegation import delegation_of
 from convert.drift import remove_drift
 from convert.export import export
 from convert.graph import Graph
+from convert.recipes import NOISE_BUDGETS
 from convert.record import Record, record_path
 from convert.running import load
 from edge_runtime import Classifier, ModelError
@@ -112,6 +113,24 @@ def test_conversion_never_opens_a_test_image(small_fm6, dataset, tmp_path, monke
     assert record.measured["images"] == len(checkpoint.split.samples(dataset, "validation"))
 
 
+def test_a_plan_that_fails_the_gate_is_followed_by_a_more_precise_one(
+    lite_run, dataset, tmp_path, monkeypatch, quick
+):
+    plans, write = [], conversion._Draft.write
+
+    def recording(draft, built):
+        plans.append(list(built.record.plans["int8"].values()))
+        return write(draft, built)
+
+    monkeypatch.setattr(conversion._Draft, "write", recording)
+    monkeypatch.setattr(conversion, "NOISE_BUDGETS", (100, 100, 0))
+    monkeypatch.setattr(conversion.gate, "failures", lambda *_: ["noisy"] * (len(plans) == 1))
+    convert_checkpoint(Checkpoint.load(lite_run), "int8", dataset, tmp_path / "m.tflite")
+    failed, passed, written = plans
+    assert failed.count("static") > passed.count("static")
+    assert list(Classifier(tmp_path / "m.tflite").info.plan.values()) == written == passed
+
+
 def test_a_model_that_int8_ruins_is_not_written_and_the_layer_is_named(
     lite_run, dataset, tmp_path, quick
 ):
@@ -139,7 +158,7 @@ def test_a_model_that_int8_ruins_is_not_written_and_the_layer_is_named(
 
 def test_integer_only_is_int8_from_the_pixels_to_the_class_maps(small_fm6, images, quick):
     _, graph = small_fm6
-    built = building.build_from_images(graph, "integer", images, 0)
+    (built,) = building.build_from_images(graph, "integer", images, NOISE_BUDGETS)
     result = Graph.from_bytes(built.content)
     in_float = [o.kind for o in result.operators if o.output.dtype == "float32"]
     assert {*in_float} == {"DEQUANTIZE", "RESHAPE", "MEAN", "ADD", "SOFTMAX"}
@@ -154,7 +173,7 @@ def test_integer_only_names_the_block_that_prevents_it(lite_graph, images, quick
     swish = next(o for o in graph.operators if o.output.name.endswith("blocks.3.1:bn1.act"))
     swish.kind, swish.options = "RELU6", None  # The quantiser has no int8 form of it.
     with pytest.raises(CheckFailedError, match=r"blocks\.3\.1 prevents --integer-only"):
-        building.build_from_images(graph, "integer", images, 0)
+        next(building.build_from_images(graph, "integer", images, NOISE_BUDGETS))
 
 
 def test_fm6_fast_is_held_to_its_teacher(small_fm6, fm6_run, dataset, tmp_path, monkeypatch):
