@@ -39,7 +39,7 @@ def convert(
         typer.Option(
             min=0,
             metavar="LOGITS",
-            help="Lower is closer to float, and higher is faster. Default: lowered until it passes.",
+            help="Lower is closer to float; higher is faster. Default: lowered until it passes.",
         ),
     ] = None,
 ) -> None:
