@@ -1,5 +1,6 @@
 """Exact rewrites of Keras layers into fewer passes over memory, for export only."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,9 +16,14 @@ _CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D)
 
 def rewrite_for_export(network: keras.Model) -> None:
     """Change in place how the layers compute. The network can no longer be trained."""
+    if blocks := [part for part in network._flatten_layers() if hasattr(part, "mha")]:
+        for block in blocks:
+            _fold_shifts(block)
+        first = min(blocks, key=lambda block: int(block.name.rpartition("_")[2]))
+        first.call = partial(_on_centred_tokens, first.call)
     for part in network._flatten_layers():
         if isinstance(part, layers.LayerNormalization):
-            part.call = partial(_layer_norm, part.get_weights(), part.epsilon)
+            part.call = partial(_centred_layer_norm, part.get_weights(), part.epsilon)
         elif isinstance(part, layers.MultiHeadAttention):
             part.call = partial(_self_attention, part.get_weights())
         elif isinstance(part, layers.UpSampling2D):
@@ -49,11 +55,36 @@ def _upsample(factor: int, inputs: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.concat([rows] * factor, -1), (1, factor * height, -1, channels))
 
 
-def _layer_norm(weights: Weights, epsilon: float, inputs: tf.Tensor, **_: Any) -> tf.Tensor:
+def _fold_shifts(block: layers.Layer) -> None:
+    """Spare a transformer block's normalisations three of their six passes.
+
+    Their offsets move into the next biases. They ignore a token's mean, so the block need not
+    write one, and tokens that come in centred stay so.
+    """
+    attention, mlp = block.mha, block.mlp
+    readers = {
+        block.layer_norm_1: (attention.query_dense, attention.key_dense, attention.value_dense),
+        block.layer_norm_2: (mlp.dense_1,),
+    }
+    for norm, products in readers.items():
+        gamma, beta = norm.get_weights()
+        norm.set_weights([gamma, 0 * beta])
+        for product in products:
+            kernel, bias = product.get_weights()
+            product.set_weights([kernel, bias + np.tensordot(beta, kernel, 1)])
+    for product in (attention.output_dense, mlp.dense_2):
+        product.set_weights([w - w.mean(-1, keepdims=True) for w in product.get_weights()])
+
+
+def _on_centred_tokens(call: Callable[[tf.Tensor], tf.Tensor], tokens: tf.Tensor) -> tf.Tensor:
+    return call(tokens - tf.reduce_mean(tokens, -1, keepdims=True))
+
+
+def _centred_layer_norm(weights: Weights, epsilon: float, tokens: tf.Tensor, **_: Any) -> tf.Tensor:
     gamma, beta = weights
-    centred = inputs - tf.reduce_mean(inputs, -1, keepdims=True)
-    variance = tf.reduce_mean(centred * centred, -1, keepdims=True)
-    return centred * tf.math.rsqrt(variance + epsilon) * gamma + beta
+    variance = tf.reduce_mean(tokens * tokens, -1, keepdims=True)
+    scaled = tokens * tf.math.rsqrt(variance + epsilon) * gamma
+    return scaled + beta if beta.any() else scaled
 
 
 def _self_attention(weights: Weights, tokens: tf.Tensor, *_: Any, **__: Any) -> tf.Tensor:

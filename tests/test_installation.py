@@ -64,16 +64,16 @@ def test_an_installed_wheel_rebuilds_fm6_within_one_percent_of_float(
     edge_derm, repository, real_data, example, tmp_path
 ):
     program = installed(f"{wheel_of(repository, tmp_path)}[train]", tmp_path / "environment")
-    for form in ("int8", "none"):
-        done = edge_derm("convert", "--quantize", form, cwd=tmp_path, program=program)
+    for options in (["--quantize", "int8"], ["--quantize", "none"], ["fm6-fast"]):
+        done = edge_derm("convert", *options, cwd=tmp_path, program=program)
         assert done.status == 0, done.err
     assert (tmp_path / "fm6-int8.tflite").is_file()
     (answer,) = edge_derm("infer", example, "--model", "fm6", "--json", program=program).lines
     assert answer["model"] == "fm6-int8"
 
     accuracy = {}
-    for model in ("fm6", "fm6-float"):
+    for model in ("fm6", "fm6-fast", "fm6-float"):
         options = ("--data", real_data / "ham10000", "--out", tmp_path)
         print(model, edge_derm("evaluate", model, *options, program=program).out)
         accuracy[model] = json.loads((tmp_path / "evaluation.json").read_text())["accuracy"]
-    assert accuracy["fm6"] >= 0.99 * accuracy["fm6-float"] >= 0.7
+    assert min(accuracy["fm6"], accuracy["fm6-fast"]) >= 0.99 * accuracy["fm6-float"] >= 0.83

@@ -23,7 +23,7 @@ def evaluate(
     model: Annotated[
         str,
         typer.Argument(
-            metavar="MODEL", help="lite, fm6, a .tflite file or a training run's folder."
+            metavar="MODEL", help="A released model, a .tflite file or a training run's folder."
         ),
     ],
     data: DataOption,
