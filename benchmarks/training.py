@@ -68,7 +68,7 @@ def _plain_fit(model: "keras.Model", examples: Examples, batch_size: int) -> lis
 
     ends: list[float] = []
     clock = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: ends.append(perf_counter())
+        on_train_batch_end=lambda batch, logs: ends.append(perf_counter())
     )
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.AdamW(1e-4), loss)
