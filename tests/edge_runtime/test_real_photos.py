@@ -7,7 +7,7 @@ def test_lite_meets_its_accuracy_target(edge_derm, real_data, tmp_path):
     done = edge_derm("evaluate", "lite", "--data", real_data / "ham10000", "--out", tmp_path)
     report = json.loads((tmp_path / "evaluation.json").read_text())
     assert report["images"] == 1506
-    assert report["balanced_accuracy"] >= 0.70
+    assert report["accuracy"] >= 0.83 and report["balanced_accuracy"] >= 0.75
     assert "Left out 8,509 images" in done.err
 
 
