@@ -12,10 +12,10 @@ from convert.recipes import CHOICES, FILE_SUFFIXES, Form, Target
 from edge_runtime.cli.startup import require_train_extra
 from edge_runtime.errors import DataError, EdgeDermError
 from edge_runtime.files import replacing
-from edge_runtime.model_store import REBUILT_MODELS, user_folder
+from edge_runtime.model_store import REBUILT_MODELS, RELEASED_MODELS, user_folder
 from edge_runtime.progress import printable
 from train.cli import BackbonesOption, read_and_report
-from train.locations import CHECKPOINT_FILE, RELEASED_MODELS, checkpoint_path
+from train.locations import CHECKPOINT_FILE, checkpoint_path
 
 
 def convert(

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from train.architecture import CNN_BRANCHES
 from train.checkpoint import Checkpoint
-from train.fusion import CNN_BRANCHES, NORM_EPSILON
+from train.fusion import NORM_EPSILON
 
 
 def folded(checkpoint: Checkpoint) -> Checkpoint:
@@ -13,9 +14,10 @@ def folded(checkpoint: Checkpoint) -> Checkpoint:
     architecture = checkpoint.run.architecture
     if architecture.model not in ("fm6", "fm6-fast") or architecture.folded:
         return checkpoint
-    old = {name: array.astype(np.float64) for name, array in checkpoint.weights.items()}
     folded_layers = tuple(f"{b}_{layer}/" for b in CNN_BRANCHES for layer in ("separable", "norm"))
     kept = {k: v for k, v in checkpoint.weights.items() if not k.startswith(folded_layers)}
+    head = (*folded_layers, "logits/")
+    old = {k: v.astype(np.float64) for k, v in checkpoint.weights.items() if k.startswith(head)}
     dense, bias = old["logits/kernel"], old["logits/bias"]
     new, kernels = {}, []
     for branch in CNN_BRANCHES:

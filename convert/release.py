@@ -15,10 +15,10 @@ from convert.summary import summary
 from edge_runtime.cli.app import PLAIN_OUTPUT
 from edge_runtime.cli.app import run as run_command
 from edge_runtime.errors import ModelError
-from edge_runtime.model_store import DEFAULT_MODEL, PACKAGED_FOLDER
+from edge_runtime.model_store import DEFAULT_MODEL, PACKAGED_FOLDER, RELEASED_MODELS
 from train.checkpoint import Checkpoint
 from train.cli import read_and_report
-from train.locations import RELEASED_FOLDER, RELEASED_MODELS
+from train.locations import RELEASED_FOLDER
 from train.weights import variable_name
 
 

@@ -8,6 +8,7 @@ from edge_runtime.errors import ModelError
 DEFAULT_MODEL = "lite"
 REBUILT_MODELS = ("fm6", "fm6-fast")
 """Too large for the package, so `convert` rebuilds them into the user's folder."""
+RELEASED_MODELS = (DEFAULT_MODEL, *REBUILT_MODELS)
 PACKAGED_FOLDER = Path(__file__).parent / "models"
 
 
@@ -33,5 +34,5 @@ def find_model(model: str | os.PathLike[str]) -> Path:
     if model in REBUILT_MODELS:
         command = f"edge-derm convert {model} --quantize int8"
         raise ModelError(f"{model}: not built yet; run `{command}` once")
-    names = ", ".join((DEFAULT_MODEL, *REBUILT_MODELS))
+    names = ", ".join(RELEASED_MODELS)
     raise ModelError(f"{model}: no such model; give {names} or the path of a .tflite file")

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from edge_runtime.datasets import Split
 from edge_runtime.errors import ModelError
-from train.locations import RELEASED_MODELS, checkpoint_path
+from edge_runtime.model_store import RELEASED_MODELS
+from train.locations import checkpoint_path
 from train.pretrained import WeightSource
 from train.run import Run
 from train.tensor_file import Arrays, read_tensors, write_tensors

@@ -155,10 +155,10 @@ class _Fitting:
 
     def _save(self) -> None:
         self._catch_up()
-        state = {} if self._progress.finished else self._learner.state
-        arrays = {f"state/{name}": np.asarray(vector) for name, vector in state.items()}
-        arrays |= {f"best/{name}": array for name, array in self._best.items()}
         if self._job.backend.worker == 0:
+            state = {} if self._progress.finished else self._learner.state
+            arrays = {f"state/{name}": np.asarray(vector) for name, vector in state.items()}
+            arrays |= {f"best/{name}": array for name, array in self._best.items()}
             write_tensors(self._path, arrays, {"progress": json.dumps(asdict(self._progress))})
         self._saved_at = time.monotonic()
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from edge_runtime.errors import ModelError
+from edge_runtime.model_store import RELEASED_MODELS
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 RELEASED_FOLDER = Path(__file__).parent / "released"
-RELEASED_MODELS = ("lite", "fm6", "fm6-fast")
 
 
 def checkpoint_path(model: str | Path) -> Path:

@@ -14,11 +14,11 @@ from keras import ops
 from numpy.typing import NDArray
 
 from train.architecture import BRANCHES
+from train.backends import Tensor
 from train.recipes import Recipe
 from train.tensor_file import Arrays
 from train.weights import DOWN, UP, named_variables, variable_name
 
-Tensor = Any
 Values = list[tuple[keras.Variable, Tensor]]
 Vector = NDArray[np.float32]
 

@@ -14,12 +14,13 @@ from edge_runtime.datasets import Dataset, Split
 from edge_runtime.datasets.split import PARTS
 from edge_runtime.errors import DataError, EdgeDermError
 from edge_runtime.labels import canonical_label, known_malignant
+from edge_runtime.model_store import RELEASED_MODELS
 from edge_runtime.progress import note, printable
 from train import run_folder
 from train.architecture import ModelName
 from train.cli import BackbonesOption, DataOption, read_and_report
 from train.cluster import read_cluster
-from train.locations import RELEASED_MODELS, checkpoint_path
+from train.locations import checkpoint_path
 from train.run import Run
 from train.splitting import Method, make_split
 

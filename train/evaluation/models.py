@@ -15,10 +15,10 @@ from edge_runtime.datasets import Sample
 from edge_runtime.datasets.pixels import read_pixels
 from edge_runtime.metrics import Probabilities
 from edge_runtime.model_file import read_split
+from edge_runtime.model_store import RELEASED_MODELS
 from edge_runtime.photo import prepare
 from edge_runtime.progress import track
 from train.architecture import INPUT_SIDE
-from train.locations import RELEASED_MODELS
 
 ClassMaps = NDArray[np.float32]
 """Rows x columns x classes."""
