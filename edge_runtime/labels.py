@@ -1,34 +1,90 @@
-"""The seven HAM10000 diagnoses, and the notice that goes wherever one is shown."""
+"""The one vocabulary of diagnoses, and the notice that goes wherever one is shown."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-DIAGNOSES = {
-    "akiec": "actinic keratosis or Bowen's disease",
-    "bcc": "basal cell carcinoma",
-    "bkl": "benign keratosis",
-    "df": "dermatofibroma",
-    "mel": "melanoma",
-    "nv": "melanocytic naevus",
-    "vasc": "vascular lesion",
-}
 NOTICE = "Research software, not a medical device."
-MALIGNANT = ("akiec", "bcc", "mel")
+
+
+class Diagnosis(NamedTuple):
+    name: str
+    malignant: bool
+    published_as: str
+    """Its names in ISIC's tables, the ISIC Archive, MILK10k and PAD-UFES-20, between bars."""
+    melanoma: bool = False
+
+
+VOCABULARY = {
+    "akiec": Diagnosis(
+        "actinic keratosis or Bowen's disease",
+        True,
+        "AK|ACK|actinic keratosis|solar or actinic keratosis|Bowen's disease"
+        "|squamous cell carcinoma in situ|squamous cell carcinoma in situ, Bowens disease",
+    ),
+    "bcc": Diagnosis("basal cell carcinoma", True, ""),
+    "bkl": Diagnosis(
+        "benign keratosis",
+        False,
+        "SEK|seborrheic keratosis|seborrhoeic keratosis|pigmented benign keratosis|solar lentigo"
+        "|lichenoid keratosis|lichen planus like keratosis",
+    ),
+    "df": Diagnosis("dermatofibroma", False, ""),
+    "mel": Diagnosis(
+        "melanoma",
+        True,
+        "melanoma invasive|melanoma in situ|melanoma metastasis|melanoma, NOS"
+        "|malignant melanocytic proliferations (melanoma)",
+        melanoma=True,
+    ),
+    "nv": Diagnosis("melanocytic naevus", False, "NEV|nevus|naevus|melanocytic nevus"),
+    "scc": Diagnosis(
+        "squamous cell carcinoma",
+        True,
+        "SCCKA|keratoacanthoma|squamous cell carcinoma, invasive|squamous cell carcinoma, NOS",
+    ),
+    "vasc": Diagnosis("vascular lesion", False, "hemangioma|angiokeratoma|pyogenic granuloma"),
+}
+BROAD_LABELS = {
+    "benign": Diagnosis("benign, of no named kind", False, "BEN_OTH|INF"),
+    "malignant": Diagnosis("malignant, of no named kind", True, "MAL_OTH"),
+}
+"""For an image of which no more is known, or whose diagnosis is too rare to be a class."""
+
+DIAGNOSES = {code: diagnosis.name for code, diagnosis in VOCABULARY.items()}
+MALIGNANT = tuple(code for code, diagnosis in VOCABULARY.items() if diagnosis.malignant)
 ISIC_COLUMN_ORDER = ("mel", "nv", "bcc", "akiec", "bkl", "df", "vasc")
+_KNOWN = VOCABULARY | BROAD_LABELS
+
+
+def _bare(label: str) -> str:
+    return "".join(filter(str.isalnum, label)).lower()
+
+
+_CODES = {
+    _bare(spelling): code
+    for code, diagnosis in _KNOWN.items()
+    for spelling in (code, diagnosis.name, *filter(None, diagnosis.published_as.split("|")))
+}
 
 
 def canonical_label(label: str) -> str:
-    """HAM10000's codes in lower case; a user's own labels as typed."""
-    label = label.strip()
-    return label.lower() if label.lower() in DIAGNOSES else label
+    """The code of a known diagnosis, however it is spelled; a user's own label as typed."""
+    return _CODES.get(_bare(label), label.strip())
+
+
+def diagnosis_of(label: str) -> Diagnosis | None:
+    return _KNOWN.get(canonical_label(label))
 
 
 def known_malignant(labels: Sequence[str]) -> tuple[str, ...]:
     """The malignant labels, or none if any label is unfamiliar: a partial sum understates risk."""
-    if any(label not in DIAGNOSES for label in labels):
+    known = {label: diagnosis for label in labels if (diagnosis := diagnosis_of(label))}
+    if len(known) < len(labels):
         return ()
-    return tuple(label for label in labels if label in MALIGNANT)
+    return tuple(label for label, diagnosis in known.items() if diagnosis.malignant)
 
 
 def is_melanoma(label: str) -> bool:
     """For a label that is known to be malignant."""
-    return label.lower() == "mel" or "melanoma" in label.lower()
+    diagnosis = diagnosis_of(label)
+    return diagnosis.melanoma if diagnosis else "melanoma" in label.lower()

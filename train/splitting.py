@@ -1,8 +1,8 @@
 """Seeded, stratified splits."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from edge_runtime.datasets import Dataset, Part, Sample, Split
@@ -10,6 +10,7 @@ from edge_runtime.datasets.split import PARTS
 from edge_runtime.errors import DataError
 
 Method = Literal["lesion", "paper"]
+Group = list[Sample]
 
 SHARES: dict[Method, dict[Part, float]] = {
     "lesion": {"train": 0.70, "validation": 0.15, "test": 0.15},
@@ -19,56 +20,77 @@ SHARES: dict[Method, dict[Part, float]] = {
 
 
 def make_split(dataset: Dataset, method: Method, seed: int, earlier: Sequence[Split] = ()) -> Split:
-    """`lesion` keeps the images of a lesion in one part; `paper` splits image by image.
+    """`lesion` keeps the images of a patient or lesion in one part; `paper` goes image by image.
 
     `earlier` are the splits of models that the run learns from. What they learned stays learned.
+    Each data set is split by itself, so that adding another one moves none of its images.
     """
     if len(dataset.labels) < 2:
-        raise DataError(f"{dataset.source}: training needs two classes or more, and found one")
-    groups: dict[str, list[Sample]] = defaultdict(list)
+        raise DataError(f"{dataset.name}: training needs two classes or more, and found one")
+    by_set: dict[str, list[Sample]] = defaultdict(list)
     for sample in dataset.samples:
-        groups[sample.lesion if method == "lesion" else sample.key].append(sample)
-
-    by_label: dict[str, list[list[Sample]]] = defaultdict(list)
-    # Ordering by digest gives the same shuffle in every version of Python and NumPy.
-    for name in sorted(groups, key=lambda name: hashlib.sha256(f"{seed}/{name}".encode()).digest()):
-        labels = [sample.label for sample in groups[name]]
-        by_label[max(dict.fromkeys(labels), key=labels.count)].append(groups[name])
-
+        by_set[sample.data_set].append(sample)
     part_of: dict[str, Part] = {}
-    for label in dataset.labels:
-        if len(by_label[label]) < len(SHARES[method]):
-            example = next(sample.path for sample in dataset.samples if sample.label == label)
-            raise DataError(
-                f"{dataset.source}: the label '{label}' ({example.name}) has too few lesions "
-                f"to split: {len(by_label[label])}, and 3 are needed. Is it mistyped?"
-            )
-        dealt = _deal(by_label[label], SHARES[method], earlier)
-        if missing := [part for part in PARTS[:2] if part not in dealt.values()]:
-            raise DataError(
-                f"{dataset.source}: no '{label}' is left for the {missing[0]} part, since the "
-                "earlier model's images keep their parts; add images that it has not seen"
-            )
-        part_of.update(dealt)
-    learned = {key for split in earlier for key, part in split.part_of.items() if part != "test"}
+    known = [split.part_of for split in earlier]
+    # Those that share lesions with another data set come last, and follow it.
+    for name in sorted(by_set, key=lambda name: (any(s.twins for s in by_set[name]), name)):
+        for groups in _groups_by_label(by_set[name], method, seed):
+            part_of |= _deal(groups, SHARES[method], [*known, part_of])
+    _check_classes(dataset, part_of, method)
+    learned = {key for parts in known for key, part in parts.items() if part != "test"}
     elsewhere: dict[str, Part] = dict.fromkeys(sorted(learned), "train")
     return Split(method, seed, elsewhere | part_of)
 
 
+def _groups_by_label(samples: list[Sample], method: Method, seed: int) -> list[list[Group]]:
+    """A group counts for the rarest of its labels, which is the hardest to share out."""
+    groups: dict[str, Group] = defaultdict(list)
+    for sample in samples:
+        groups[sample.group if method == "lesion" else sample.key].append(sample)
+    sizes = Counter(sample.label for sample in samples)
+    by_label: dict[str, list[Group]] = defaultdict(list)
+    # Ordering by digest gives the same shuffle in every version of Python and NumPy.
+    for name in sorted(groups, key=lambda name: hashlib.sha256(f"{seed}/{name}".encode()).digest()):
+        rarest = min((sizes[sample.label], sample.label) for sample in groups[name])[1]
+        by_label[rarest].append(groups[name])
+    return [by_label[label] for label in sorted(by_label)]
+
+
 def _deal(
-    groups: list[list[Sample]], shares: dict[Part, float], earlier: Sequence[Split]
+    groups: list[Group], shares: dict[Part, float], known: Sequence[Mapping[str, Part]]
 ) -> dict[str, Part]:
     """Give each new group to the part that is furthest below its share of the images."""
 
-    def earlier_part(group: list[Sample]) -> Part | None:
-        seen = {split.part_of.get(sample.key) for split in earlier for sample in group}
+    def known_part(group: Group) -> Part | None:
+        keys = [key for sample in group for key in (sample.key, *sample.twins)]
+        seen = {parts.get(key) for parts in known for key in keys}
         return next((part for part in PARTS if part in seen), None)
 
     sizes = dict.fromkeys(shares, 0)
     part_of = {}
-    placed = [(earlier_part(group) if earlier else None, group) for group in groups]
+    placed = [(known_part(group), group) for group in groups]
     for kept, group in sorted(placed, key=lambda pair: pair[0] is None):
         part = kept or min(shares, key=lambda part: sizes[part] / shares[part])
         sizes[part] += len(group)
         part_of.update({sample.key: part for sample in group})
     return part_of
+
+
+def _check_classes(dataset: Dataset, part_of: Mapping[str, Part], method: Method) -> None:
+    by_label = defaultdict(list)
+    for sample in dataset.samples:
+        by_label[sample.label].append(sample)
+    for label in dataset.labels:
+        samples = by_label[label]
+        groups = len({sample.group if method == "lesion" else sample.key for sample in samples})
+        if groups < len(PARTS):
+            raise DataError(
+                f"{dataset.name}: the label '{label}' ({samples[0].path.name}) has too few lesions "
+                f"or patients to split: {groups}, and 3 are needed. Is it mistyped?"
+            )
+        parts = {part_of[sample.key] for sample in samples}
+        if missing := [part for part in PARTS[:2] if part not in parts]:
+            raise DataError(
+                f"{dataset.name}: no '{label}' is left for the {missing[0]} part, since a "
+                "patient's images, and an earlier model's, keep their parts; add new images of it"
+            )

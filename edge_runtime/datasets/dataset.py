@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from edge_runtime.datasets.metadata import Metadata
+from edge_runtime.labels import BROAD_LABELS, VOCABULARY
+from edge_runtime.triage import PhotoType
 
 _EXAMPLES_SHOWN = 5
 
@@ -18,18 +20,51 @@ class Sample:
     lesion: str
     """Equal for all the images that are known to show one lesion."""
     metadata: Metadata = field(default_factory=Metadata)
+    patient: str = ""
+    """Equal for all the images that are known to show one patient."""
+    twins: tuple[str, ...] = ()
+    """The keys of images of its lesion in other data sets."""
+    data_set: str = ""
+    """The name of the data set that it was read from."""
+
+    @property
+    def group(self) -> str:
+        """What a split keeps in one part."""
+        return self.patient or self.lesion
+
+    @property
+    def photo_type(self) -> PhotoType:
+        return self.metadata.photo_type or "dermoscopy"
+
+    @property
+    def origin(self) -> str:
+        """The data set, and the kind of photo where its table says."""
+        return ", ".join(filter(None, (self.data_set, self.metadata.photo_type)))
+
+    @property
+    def camera(self) -> str:
+        """The narrowest that is known of where it was taken."""
+        return f"{self.origin}, {self.metadata.source}"
 
 
 @dataclass(frozen=True)
 class Dataset:
-    source: Path
+    sources: tuple[Path, ...]
     samples: tuple[Sample, ...]
     problems: tuple[str, ...]
     """What was left out or is in doubt, a line for each kind. Callers must show these."""
 
     @property
+    def name(self) -> str:
+        return ", ".join(map(str, self.sources))
+
+    @property
     def labels(self) -> tuple[str, ...]:
-        return tuple(sorted({sample.label for sample in self.samples}))
+        """The classes. `benign` is one only if no benign diagnosis is; likewise `malignant`."""
+        found = {sample.label for sample in self.samples}
+        sides = {VOCABULARY[label].malignant for label in found & VOCABULARY.keys()}
+        broad = {label for label, meaning in BROAD_LABELS.items() if meaning.malignant in sides}
+        return tuple(sorted(found - broad))
 
 
 def counted(what: str, names: Sequence[str]) -> str:

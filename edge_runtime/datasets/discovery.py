@@ -10,14 +10,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from edge_runtime.datasets.dataset import Dataset, counted
-from edge_runtime.datasets.identity import Entry, identify, image_key
-from edge_runtime.datasets.tables import TABLE_SUFFIXES, Table, read_table
+from edge_runtime.datasets.dataset import Dataset, Sample, counted
+from edge_runtime.datasets.identity import Entry, Links, identify, image_key
+from edge_runtime.datasets.tables import TABLE_SUFFIXES, Row, Table, read_table
 from edge_runtime.errors import DataError
 from edge_runtime.folders import PHOTO_SUFFIXES, files_under, is_photo
-from edge_runtime.labels import DIAGNOSES, canonical_label
+from edge_runtime.labels import canonical_label, diagnosis_of
 
-DUPLICATES_TABLE = "known_duplicates.csv"
+_BARRED_LIST = "never_train.csv"
+_LISTS = ("known_duplicates.csv", "same_lesion_in_ham10000.csv", _BARRED_LIST)
+"""Found in or beside any of the data sets, they hold for all of them."""
 _PART_FOLDERS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _IMAGE_FOLDER = re.compile(r"images|input|part[ _-]?\d")
 _SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods")
@@ -36,11 +38,35 @@ def _without_collection() -> Iterator[None]:
 
 
 @_without_collection()
-def read_dataset(source: Path) -> Dataset:
-    """Read a folder that holds a table and images, the table itself, or a folder per class."""
-    if not source.exists():
-        raise DataError(f"{source}: no such file or folder")
-    root = source if source.is_dir() else source.parent
+def read_dataset(*sources: Path) -> Dataset:
+    """Each source is a folder with a table and images, the table itself, or a folder per class."""
+    for source in sources:
+        if not source.exists():
+            raise DataError(f"{source}: no such file or folder")
+    roots = {source: source if source.is_dir() else source.parent for source in sources}
+    folders = {place for root in roots.values() for place in (root, root.resolve().parent)}
+    listed = sorted({(folder / name).resolve() for folder in folders for name in _LISTS})
+    lists = [table for path in listed if path.is_file() and (table := read_table(path))]
+    names = [root.resolve().name for root in roots.values()]
+    samples: dict[str, Sample] = {}
+    problems: list[str] = []
+    for (source, root), name in zip(roots.items(), names, strict=True):
+        one = _read_one(source, root, name if names.count(name) == 1 else str(source), lists)
+        problems += one.problems
+        if repeats := [sample.path.name for sample in one.samples if sample.key in samples]:
+            problems.append(f"{source}: {counted('images read already, counted once', repeats)}")
+        samples |= {sample.key: _joined(sample, samples) for sample in one.samples}
+    return Dataset(tuple(roots), tuple(samples[key] for key in sorted(samples)), tuple(problems))
+
+
+def _joined(sample: Sample, earlier: dict[str, Sample]) -> Sample:
+    first = earlier.get(sample.key, sample)
+    if first.label != sample.label:
+        raise DataError(f"{sample.path}: is '{sample.label}', and '{first.label}' as {first.path}")
+    return first
+
+
+def _read_one(source: Path, root: Path, name: str, lists: list[Table]) -> Dataset:
     photos: list[Path] = []
     others: list[Path] = []
     for path in files_under(str(root)):
@@ -50,16 +76,15 @@ def read_dataset(source: Path) -> Dataset:
         raise DataError(f"{root}: no images found" + ("; unpack the .zip files" if packed else ""))
 
     candidates = [p for p in others if p.suffix.lower() in TABLE_SUFFIXES and p.is_file()]
-    if (beside := root.resolve().parent / DUPLICATES_TABLE).is_file():
-        candidates.append(beside)
-    tables = [table for path in candidates if (table := read_table(path))]
+    tables = [t for path in candidates if path.name not in _LISTS and (t := read_table(path))]
     chosen = _named_table(source) if source.is_file() else _only_label_table(root, tables)
+    side_tables = [table for table in tables if not table.has_labels or table.is_archive_export]
     if chosen is None:
         entries, problems = _from_class_folders(root, photos, others)
     else:
-        entries, problems = _from_table(chosen, photos)
+        entries, problems = _from_table(_by_image(chosen, side_tables), photos)
 
-    side_tables = [table for table in tables if not table.has_labels]
+    side_tables = [table for table in side_tables if not chosen or table.path != chosen.path]
     used = side_tables + ([chosen] if chosen else [])
     for table in side_tables:
         entries = _with_metadata(entries, table)
@@ -68,8 +93,8 @@ def read_dataset(source: Path) -> Dataset:
         for table in used
         if table.unreadable
     ]
-    samples, identity_problems = identify(entries, _lesion_links(used))
-    dataset = Dataset(source, samples, (*problems, *identity_problems))
+    samples, identity_problems = identify(entries, _links(used, lists, entries), name)
+    dataset = Dataset((source,), samples, (*problems, *identity_problems))
     if not samples:
         raise DataError(f"{source}: no labelled images; " + "; ".join(dataset.problems))
     return dataset
@@ -93,12 +118,34 @@ def _named_table(path: Path) -> Table:
 
 def _only_label_table(root: Path, tables: list[Table]) -> Table | None:
     labelled = [table for table in tables if table.has_labels]
+    # MILK10k's images come with an export from the Archive, and its ground truth beside them.
+    labelled = [table for table in labelled if not table.is_archive_export] or labelled
     # The Dataverse download also holds the ISIC test set's ground truth.
     labelled = [t for t in labelled if "ham10000_metadata" in t.path.name.lower()] or labelled
     if len({table.rows for table in labelled}) > 1:
         names = ", ".join(str(table.path) for table in labelled)
         raise DataError(f"{root}: several label tables ({names}); give --data the one to use")
     return labelled[0] if labelled else None
+
+
+def _by_image(table: Table, side_tables: list[Table]) -> Table:
+    """A row for each image that the side tables give to a labelled lesion."""
+    if not table.by_lesion:
+        return table
+    images: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in (row for side in side_tables for row in side.rows if row.image and row.lesion):
+        images[row.lesion.lower()].setdefault(_plain_name(row.image), row)
+    if not images:
+        raise DataError(
+            f"{table.path}: labels lesions and not images, and no table beside it has both an "
+            "image column and lesion_id; MILK10k's is its Metadata.csv"
+        )
+    rows = [
+        replace(row, image=image)
+        for row in table.rows
+        for image in [each.image for each in images[row.lesion.lower()].values()] or [row.lesion]
+    ]
+    return replace(table, rows=tuple(rows))
 
 
 def _from_table(table: Table, photos: list[Path]) -> tuple[list[Entry], list[str]]:
@@ -122,12 +169,13 @@ def _from_table(table: Table, photos: list[Path]) -> tuple[list[Entry], list[str
         if name not in listed and not name.endswith("_segmentation")
     ]
     labels = {entry.label for entry in entries}
-    unfamiliar = sorted(labels - DIAGNOSES.keys()) if labels & DIAGNOSES.keys() else []
+    known = set(filter(diagnosis_of, labels))
+    unfamiliar = sorted(labels - known) if known else []
     reports = {
         "images missing, left out": missing,
         "rows without an image name and exactly one label, left out": unlabelled,
         "images that the table does not list, left out": unlisted,
-        "labels outside HAM10000's seven": unfamiliar,
+        "labels that are no known diagnosis": unfamiliar,
     }
     return entries, [f"{table.path}: {counted(k, names)}" for k, names in reports.items() if names]
 
@@ -181,12 +229,21 @@ def _with_metadata(entries: list[Entry], table: Table) -> list[Entry]:
     ]
 
 
-def _lesion_links(tables: list[Table]) -> list[tuple[str, str]]:
-    """Pairs of an image's name and something that marks its lesion."""
-    links = []
-    for row in (row for table in tables for row in table.rows if row.image):
-        if row.lesion:
-            links.append((_plain_name(row.image), f"lesion/{row.lesion.lower()}"))
-        if row.twin:
-            links.append((_plain_name(row.image), _plain_name(row.twin)))
+def _links(tables: list[Table], lists: list[Table], entries: list[Entry]) -> Links:
+    links, here = Links([], [], set()), {entry.name for entry in entries}
+    for table in (*tables, *lists):
+        is_list = table.path.name in _LISTS
+        for row in (row for row in table.rows if row.image):
+            name = _plain_name(row.image)
+            # Another data set's rows would join lesions of this one, and so change its split.
+            if is_list and name not in here:
+                continue
+            if table.path.name == _BARRED_LIST:
+                links.barred.add(name)
+            if row.lesion:  # PAD-UFES-20 numbers lesions within a patient.
+                links.lesions.append((name, f"lesion/{row.patient}/{row.lesion}".lower()))
+            if row.patient:
+                links.patients.append((name, f"patient/{row.patient.lower()}"))
+            if row.twin:
+                links.lesions.append((name, _plain_name(row.twin)))
     return links

@@ -1,7 +1,8 @@
-"""Decide which files are the same image, and which images show the same lesion."""
+"""Decide which files are the same image, and which images show one lesion or patient."""
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
@@ -24,10 +25,27 @@ class Entry:
     metadata: Metadata = field(default_factory=Metadata)
 
 
+@dataclass(frozen=True)
+class Links:
+    """Pairs of an image's name and something that marks its lesion, or its patient."""
+
+    lesions: list[tuple[str, str]]
+    patients: list[tuple[str, str]]
+    barred: set[str]
+    """The names of images whose lesions are to be left out."""
+
+
 def image_key(path: Path) -> str:
     """A digest of the ISIC id, which survives resizing, or else of the file's bytes."""
-    isic_id = _ISIC_NAME.match(path.name.lower())
-    identity = isic_id.group().encode() if isic_id else path.read_bytes()
+    return _isic_key(path.name.lower()) or _digest(path.read_bytes())
+
+
+def _isic_key(name: str) -> str | None:
+    isic_id = _ISIC_NAME.match(name)
+    return _digest(isic_id.group().encode()) if isic_id else None
+
+
+def _digest(identity: bytes) -> str:
     return hashlib.sha256(identity).hexdigest()[:12]
 
 
@@ -42,13 +60,14 @@ def _image_keys(entries: list[Entry]) -> Iterator[str]:
 
 
 def identify(
-    entries: list[Entry], links: list[tuple[str, str]]
+    entries: list[Entry], links: Links, data_set: str
 ) -> tuple[tuple[Sample, ...], list[str]]:
     """One sample for each distinct image, in an order that no renaming or sorting changes."""
-    lesions = _Groups()
-    for name, marker in links:
+    lesions, patients = _Groups(), _Groups()
+    for name, marker in links.lesions:
         lesions.join(name, marker)
-    linked = {name for link in links for name in link}
+    linked = {name for link in links.lesions for name in link} | links.barred
+    linked |= {name for name, _ in links.patients}
 
     by_key: dict[str, Entry] = {}
     repeated, disputed = [], {}
@@ -63,15 +82,30 @@ def identify(
         elif first is not entry:
             repeated.append(entry.path.name)
 
+    for name, marker in links.patients:
+        patients.join(lesions.find(name), marker)
+    twins = defaultdict(set)
+    for name, marker in links.lesions:
+        if (twin := _isic_key(marker)) and twin not in by_key:
+            twins[lesions.find(name)].add(twin)
+    barred_lesions = set(map(lesions.find, links.barred))
+
     lesion_names: dict[str, str] = {}
-    samples = []
+    patient_names: dict[str, str] = {}
+    samples, barred = [], []
     for key in sorted(by_key.keys() - disputed.keys()):
-        lesion = lesion_names.setdefault(lesions.find(f"key/{key}"), key)
-        entry = by_key[key]
-        samples.append(Sample(entry.path, entry.label, key, lesion, entry.metadata))
+        entry, root = by_key[key], lesions.find(f"key/{key}")
+        if root in barred_lesions:
+            barred.append(entry.path.name)
+            continue
+        lesion = lesion_names.setdefault(root, key)
+        patient = patient_names.setdefault(patients.find(root), key)
+        about = (entry.metadata, patient, tuple(sorted(twins.get(root, ()))), data_set)
+        samples.append(Sample(entry.path, entry.label, key, lesion, *about))
     reports = {
         "images with two different labels, left out": list(disputed.values()),
         "repeats of an image, counted once": repeated,
+        "images of a lesion in never_train.csv, left out": barred,
     }
     return tuple(samples), [counted(what, names) for what, names in reports.items() if names]
 

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
+from edge_runtime.triage import PhotoType
+
 # By field, the accepted column names without case or punctuation; the first one present is used.
 COLUMNS = {
     "source": ("dataset", "source", "clinic", "camera", "attribution"),
@@ -11,13 +13,18 @@ COLUMNS = {
     "age": ("age", "ageapprox", "ageyears"),
     "site": (
         *("localization", "localisation", "anatomsitegeneral", "anatomsitegeneralchallenge"),
-        *("bodysite", "site"),
+        *("bodysite", "site", "region"),
     ),
+    "photo_type": ("phototype", "imagetype"),
+    "skin_type": ("fitzpatrickskintype", "fitzpatrick", "fitspatrick", "skintype"),
+    "skin_tone": ("skintoneclass",),
 }
 _UNKNOWN = ("unknown", "unk", "none", "missing", "not known", "not recorded", "unspecified")
 _SEXES = {"m": "male", "man": "male", "f": "female", "woman": "female"}
 _AGE_ENDING = re.compile(r"\s*(\+|y|yo|yrs?|years?( old)?)$")
 _OLDEST = 120
+_PHOTO_TYPES = {"dermoscopy": r"derm(at)?oscop", "close_up": r"clinical|close.?up"}
+_FITZPATRICK = ("i", "ii", "iii", "iv", "v", "vi")
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,11 @@ class Metadata:
     sex: str | None = None
     age: float | None = None
     site: str | None = None
+    photo_type: PhotoType | None = None
+    skin_type: int | None = None
+    """Fitzpatrick's, from 1 to 6, the darkest."""
+    skin_tone: int | None = None
+    """MILK10k's, from 0, the darkest, to 5."""
 
     def filled_from(self, other: "Metadata") -> "Metadata":
         known = {field: value for field, value in vars(self).items() if value is not None}
@@ -46,4 +58,15 @@ def parse_value(field: str, cell: str) -> str | float | None:
         if not 0 <= age <= _OLDEST:
             raise ValueError("not an age")
         return age
+    if field == "photo_type":
+        kinds = [kind for kind, words in _PHOTO_TYPES.items() if re.search(words, text)]
+        if len(kinds) != 1:
+            raise ValueError("not a kind of photo")
+        return kinds[0]
+    if field in ("skin_type", "skin_tone"):
+        text = text.removeprefix("type ").replace(",", ".")
+        number = _FITZPATRICK.index(text) + 1 if text in _FITZPATRICK else float(text)
+        if number not in (range(1, 7) if field == "skin_type" else range(6)):
+            raise ValueError("not on the scale")
+        return int(number)
     return _SEXES.get(text, text) if field == "sex" else text

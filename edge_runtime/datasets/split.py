@@ -21,21 +21,21 @@ class Split:
     def samples(self, dataset: Dataset, part: Part) -> list[Sample]:
         return [sample for sample in dataset.samples if self.part_of.get(sample.key) == part]
 
-    def learned_lesions(self, dataset: Dataset) -> set[str]:
-        """The lesions with an image in the training or validation part."""
+    def learned_groups(self, dataset: Dataset) -> set[str]:
+        """The patients, or else lesions, with an image in the training or validation part."""
         return {
-            sample.lesion
+            sample.group
             for sample in dataset.samples
-            if self.part_of.get(sample.key, "test") != "test"
+            if any(self.part_of.get(key, "test") != "test" for key in (sample.key, *sample.twins))
         }
 
     def held_out(self, dataset: Dataset) -> list[Sample]:
-        """The test part, and new images unless they show a lesion that the model learned from."""
-        learned = self.learned_lesions(dataset)
+        """The test part, and new images unless the model learned from their lesion or patient."""
+        learned = self.learned_groups(dataset)
         return [
             sample
             for sample in dataset.samples
-            if self.part_of.get(sample.key) == "test" or sample.lesion not in learned
+            if self.part_of.get(sample.key) == "test" or sample.group not in learned
         ]
 
     def to_json(self) -> str:

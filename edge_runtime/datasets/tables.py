@@ -13,26 +13,34 @@ from typing import Any
 
 from edge_runtime.datasets.metadata import COLUMNS, Metadata, parse_value
 from edge_runtime.errors import DataError
-from edge_runtime.labels import DIAGNOSES, canonical_label
+from edge_runtime.labels import canonical_label, diagnosis_of
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", "")
 _MAX_MEGABYTES = 200
 _HEAD_BYTES = 16_384
 _DELIMITERS = ",\t;|"
-_IMAGE_COLUMNS = ("imageid", "image", "isicid", "imagename", "filename")
-_LABEL_COLUMNS = ("dx", "label", "diagnosis", "class")
+_IMAGE_COLUMNS = ("imageid", "image", "isicid", "imagename", "filename", "imgid")
+_LABEL_COLUMNS = ("dx", "label", "diagnosis", "class", "diagnostic")
+# An export from the ISIC Archive narrows the diagnosis down from column to column.
+_ARCHIVE_COLUMNS = tuple(f"diagnosis{level}" for level in range(5, 0, -1))
+# PAD-UFES-20 is all phone photos, and has no column that says so.
+_PAD_UFES_COLUMNS = {"imgid", "diagnostic", "biopsed"}
 _LESION_COLUMN = "lesionid"
+_PATIENT_COLUMN = "patientid"
 _TWIN_COLUMN = "samelesionas"
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "-", "?")
+_NO_DIAGNOSIS = ("unk", "unknown")
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     line: int
     image: str
+    """Empty in a table with a row for each lesion."""
     label: str
     """Empty when the row gives no single label."""
     lesion: str
+    patient: str
     twin: str
     """Another image of the same lesion."""
     metadata: Metadata = field(compare=False)
@@ -45,10 +53,13 @@ class Table:
     has_labels: bool
     unreadable: tuple[str, ...]
     """The metadata cells that were taken as unknown, each with its line."""
+    by_lesion: bool = False
+    """As MILK10k's ground truth, whose images another table lists."""
+    is_archive_export: bool = False
 
 
 def read_table(path: Path) -> Table | None:
-    """The table's rows, or None if the file has no header that names an image column."""
+    """The table's rows, or None if the file has no header that names an image or a lesion."""
     with path.open("rb") as file:
         header = _find_header(_text(file.read(_HEAD_BYTES)))
     if header is None:
@@ -81,7 +92,7 @@ def _find_header(head: str) -> tuple[int, str] | None:
     for lines_above, line in enumerate(islice(io.StringIO(head, newline=None), 20)):
         for delimiter in _DELIMITERS:
             names = [_column_name(title) for title in line.split(delimiter) if title.strip()]
-            if len(names) > 1 and any(name in _IMAGE_COLUMNS for name in names):
+            if len(names) > 1 and any(n in (*_IMAGE_COLUMNS, _LESION_COLUMN) for n in names):
                 return lines_above, delimiter
     return None
 
@@ -97,16 +108,19 @@ def _interpret(path: Path, titles: list[str], body: list[tuple[int, list[str]]])
 
     image, label = column(*_IMAGE_COLUMNS), column(*_LABEL_COLUMNS)
     lesion, twin = column(_LESION_COLUMN), column(_TWIN_COLUMN)
+    patient = column(_PATIENT_COLUMN)
+    levels = [column(name) for name in _ARCHIVE_COLUMNS if name in names and label is None]
+    implied = {"photo_type": "close_up"} if set(names) >= _PAD_UFES_COLUMNS else {}
     described = {key: i for key, titled in COLUMNS.items() if (i := column(*titled)) is not None}
-    taken = (image, lesion, twin, *described.values())
+    taken = (image, lesion, patient, twin, *described.values())
     others = [i for i, name in enumerate(names) if name and i not in taken]
-    classes = {} if label is not None else _one_hot_columns(titles, others, body)
+    classes = {} if label is not None or levels else _one_hot_columns(titles, others, body)
     rows, unreadable = [], []
 
     @cache  # A few values fill these columns.
     def metadata_of(texts: tuple[str, ...]) -> tuple[Metadata, list[int]]:
         """What the described cells say, and the columns of those that make no sense."""
-        values: dict[str, Any] = {}
+        values: dict[str, Any] = dict(implied)
         senseless = []
         for (key, index), text in zip(described.items(), texts, strict=True):
             try:
@@ -119,20 +133,35 @@ def _interpret(path: Path, titles: list[str], body: list[tuple[int, list[str]]])
         if any(cells[len(titles) :]):
             raise DataError(f"{path}: line {line} has more cells than the header")
         diagnosis = _one_hot_label(cells, classes) if classes else _cell(cells, label)
+        if levels:
+            diagnosis = _narrowest_known([_cell(cells, level) for level in levels])
         metadata, senseless = metadata_of(tuple(_cell(cells, i) for i in described.values()))
         unreadable += [f"line {line} {titles[index]} '{cells[index]}'" for index in senseless]
         row = Row(
             line,
             image=_cell(cells, image),
-            label=canonical_label(unicodedata.normalize("NFC", diagnosis)),
+            label=_label(diagnosis),
             lesion=_cell(cells, lesion),
+            patient=_cell(cells, patient),
             twin=_cell(cells, twin),
             metadata=metadata,
         )
         if "\ufffd" in row.image + row.label + row.lesion:
             raise DataError(f"{path}: line {line} is not UTF-8 text; save it as 'CSV UTF-8'")
         rows.append(row)
-    return Table(path, tuple(rows), label is not None or bool(classes), tuple(unreadable))
+    has_labels = label is not None or bool(classes or levels)
+    return Table(path, tuple(rows), has_labels, tuple(unreadable), image is None, bool(levels))
+
+
+@lru_cache(maxsize=256)
+def _label(diagnosis: str) -> str:
+    if diagnosis.lower() in _NO_DIAGNOSIS:
+        return ""
+    return canonical_label(unicodedata.normalize("NFC", diagnosis))
+
+
+def _narrowest_known(diagnoses: list[str]) -> str:
+    return next(filter(diagnosis_of, diagnoses), "")
 
 
 def _cell(cells: list[str], index: int | None) -> str:
@@ -148,7 +177,7 @@ def _one_hot_columns(
     def is_binary(index: int) -> bool:
         values = [value for _, cells in body if (value := _cell(cells, index))]
         if not values:
-            return titles[index].lower() in DIAGNOSES
+            return diagnosis_of(titles[index]) is not None
         return sum(_mark(value) in (0, 1) for value in values) > 0.75 * len(values)
 
     classes = {index: titles[index] for index in candidates if is_binary(index)}

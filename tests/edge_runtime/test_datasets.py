@@ -118,13 +118,13 @@ def test_a_copied_image_counts_once_and_a_disputed_one_not_at_all(tmp_path):
 
 
 def test_everything_left_out_is_reported(tmp_path):
-    table = TABLE.replace(",nv,", ",,").replace("bcc", "scc") + "HAM_4,ISIC_0000005,df,3\n"
+    table = TABLE.replace(",nv,", ",,").replace("bcc", "wart") + "HAM_4,ISIC_0000005,df,3\n"
     dataset = read_dataset(lay_out(tmp_path, [*IMAGES, "extra.jpg"], t__csv=table))
     assert [problem.split("t.csv: ")[1] for problem in dataset.problems] == [
         "images missing, left out (1): ISIC_0000005",
         "rows without an image name and exactly one label, left out (1): line 4 ISIC_0000003",
         "images that the table does not list, left out (1): extra.jpg",
-        "labels outside HAM10000's seven (1): scc",
+        "labels that are no known diagnosis (1): wart",
     ]
 
 

@@ -20,7 +20,7 @@ def dataset_of(**lesion_sizes):
         for lesion, size in enumerate(sizes)
         for view in range(size)
     ]
-    return Dataset(Path("data"), tuple(samples), ())
+    return Dataset((Path("data"),), tuple(samples), ())
 
 
 @given(LESION_SIZES, LESION_SIZES, st.integers(0, 1000))
@@ -55,7 +55,7 @@ def test_the_same_data_keeps_the_earlier_models_split():
 
 def test_the_seed_alone_decides_the_split():
     dataset = dataset_of(a=[1] * 50, b=[2] * 50)
-    reordered = Dataset(dataset.source, dataset.samples[::-1], ())
+    reordered = Dataset(dataset.sources, dataset.samples[::-1], ())
     assert make_split(dataset, "lesion", 1) == make_split(reordered, "lesion", 1)
     assert make_split(dataset, "lesion", 1).part_of != make_split(dataset, "lesion", 2).part_of
 
