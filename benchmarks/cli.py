@@ -12,7 +12,7 @@ from edge_runtime.classifier import MAX_THREADS
 from edge_runtime.cli.options import DelegateSettingsOption, key_values
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.extras import require_extra
-from edge_runtime.model_store import DEFAULT_MODEL
+from edge_runtime.model_store import QUICK_MODEL
 from edge_runtime.progress import note, printable
 
 _FAILED, _INCONCLUSIVE = 1, 3
@@ -141,7 +141,7 @@ def benchmark(
     if models or not merge:
         if explain == "shap":
             require_extra("explain", "SHAP")
-        found = find_models(models or [DEFAULT_MODEL], form or [])
+        found = find_models(models or [QUICK_MODEL], form or [])
         options = key_values(delegate_option or [])
         swept = configurations(found, delegate or [], options, threads or [])
         samples = samples_to_score(data, found, images) if data else []

@@ -19,7 +19,7 @@ _FORMS: tuple[Target, ...] = ("int8", "dynamic", "fp16", "none")
 
 def forms(
     run: Annotated[str, typer.Argument(help="A training run's folder, or a released model.")],
-    data: Annotated[Path, typer.Option(help="The data that it was trained on.")],
+    data: Annotated[list[Path], typer.Option(help="The data that it was trained on.")],
     out: Path = Path("runs/forms"),
 ) -> None:
     """Write each form for `edge-derm benchmark` only: no gate, no checks, and nothing routine."""
@@ -36,9 +36,9 @@ def forms(
     if run in RELEASED_MODELS:
         record = Record.load(record_path(run))
     else:
-        train = checkpoint.split.samples(read_dataset(data), "train")
+        train = checkpoint.split.samples(read_dataset(*data), "train")
         drawn = calibration_sample(train, checkpoint.run.recipe.seed)
-        images = list(read_pixels(drawn, INPUT_SIDE))
+        images = list(read_pixels(drawn, INPUT_SIDE, checkpoint.run.framing))
         made["int8"] = next(build_from_images(graph, "int8", images, NOISE_BUDGETS))
         record = made["int8"].record
     for form in _FORMS:

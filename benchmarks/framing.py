@@ -1,66 +1,57 @@
-"""How a portrait or wide frame is best fitted to the network's square."""
+"""What becomes of the triage of melanomas when the same photo is framed otherwise."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import Literal
 
 import numpy as np
-from PIL import Image, ImageOps
 
+from benchmarks.tables import aligned
 from edge_runtime import Classifier
-from edge_runtime.datasets.pixels import truth_of
-from edge_runtime.metrics import score
+from edge_runtime.labels import is_melanoma
 from edge_runtime.model_file import read_split
-from edge_runtime.photo import read_upright
+from edge_runtime.photo import Pixels, prepare
+from train import artefacts, distortions
 from train.cli import DataOption, read_and_report
+from train.evaluation.decisions import decisions_of
 
-Change = Callable[[Image.Image], Image.Image]
-
-_PUBLISHED_SIZE = (600, 450)
-
-
-def _cropped(ratio: float, image: Image.Image) -> Image.Image:
-    width = min(image.width, round(image.height * ratio))
-    return ImageOps.fit(image, (width, round(width / ratio)))
+_SIDE = 224
 
 
-def _widened(image: Image.Image) -> Image.Image:
-    """16:9 at the same height, as a wider sensor sees it, with the margins mirrored."""
-    margin = (image.height * 16 // 9 - image.width) // 2
-    return Image.fromarray(np.pad(np.asarray(image), [(0, 0), (margin, margin), (0, 0)], "reflect"))
+def through_a_clip_on(pixels: Pixels) -> Pixels:
+    """A circle in a black 16:9 frame."""
+    circle = distortions.vignetted(pixels, clear=0.99, dark=1.01)
+    margin = round(len(pixels) * 7 / 18)
+    return np.pad(circle, [(0, 0), (margin, margin), (0, 0)])
 
 
-def _turned(image: Image.Image) -> Image.Image:
-    return image.transpose(Image.Transpose.ROTATE_90)
+def with_border(pixels: Pixels) -> Pixels:
+    return np.pad(pixels, [(len(pixels) // 8,) * 2] * 2 + [(0, 0)], constant_values=255)
 
 
-_FRAMES: dict[str, Change] = {
-    "4:3": lambda image: image,
-    "3:4": _turned,
-    "16:9, less height": partial(_cropped, 16 / 9),
-    "9:16, more height": lambda image: _turned(_widened(image)),
-}
-_FITS: dict[str, Change] = {
-    "squash": lambda image: image,
-    "turn, squash": lambda image: _turned(image) if image.height > image.width else image,
-    "crop to square": partial(_cropped, 1),
-    "pad to square": lambda image: ImageOps.pad(image, (max(image.size),) * 2),
+CHANGES: dict[str, Callable[[Pixels, np.random.Generator], Pixels]] = {
+    "None": lambda pixels, _: pixels,
+    "A circle in a black 16:9 frame": lambda pixels, _: through_a_clip_on(pixels),
+    "A white border": lambda pixels, _: with_border(pixels),
+    "Ink": artefacts.with_ink,
+    "15 hairs": lambda pixels, random: artefacts.with_hair(pixels, random, 15),
+    "A ruler": artefacts.with_ruler,
+    "Smaller and off centre": artefacts.off_centre,
+    "Red and blue swapped": lambda pixels, _: pixels[..., ::-1].copy(),
 }
 
 
-def framing(data: DataOption, model: str = "lite") -> None:
-    """Score each way of fitting on HAM10000's validation part, reframed to other shapes."""
+def framing(model: str, data: DataOption, part: Literal["test", "validation"] = "test") -> None:
+    """Triage of melanomas with a surround, hair, ink, a ruler or swapped channels."""
     classifier = Classifier(model)
-    samples = read_split(classifier.path).samples(read_and_report(data), "validation")
-    truth = truth_of(samples, classifier.info.labels)
-    photos = [read_upright(sample.path, 600).resize(_PUBLISHED_SIZE) for sample in samples]
-    print("accuracy / balanced accuracy / macro AUC")
-    print(" " * 20 + "".join(f"{name:<24}" for name in _FITS))
-    for frame, reframe in _FRAMES.items():
-        print(f"{frame:<20}", end="")
-        for fit in _FITS.values():
-            answers = (classifier.predict(np.asarray(fit(reframe(photo)))) for photo in photos)
-            rows = np.array([[*answer.scores.values()] for answer in answers])
-            scores = score(truth, rows, classifier.info.labels)
-            figures = (scores.accuracy, scores.balanced_accuracy, scores.macro_auc)
-            print(" / ".join(f"{figure:.3f}" for figure in figures), end="   ", flush=True)
-        print()
+    samples = read_split(classifier.path).samples(read_and_report(*data), part)
+    images = [prepare(sample.path, _SIDE) for sample in samples if is_melanoma(sample.label)]
+    rows = [[f"{len(images)} melanomas", "routine", "urgent", "refused", "urgent ones that stay"]]
+    was_urgent = None
+    for name, change in CHANGES.items():
+        random = np.random.default_rng(0)
+        answers = classifier.predict_many(change(image, random) for image in images)
+        levels = np.array([decision.triage for decision in decisions_of(answers)])
+        was_urgent = levels == "urgent" if was_urgent is None else was_urgent
+        counts = (str(np.sum(levels == level)) for level in ("routine", "urgent", "unassessable"))
+        rows.append([name, *counts, f"{np.mean(levels[was_urgent] == 'urgent'):.1%}"])
+    print(*aligned(rows), sep="\n")

@@ -32,7 +32,7 @@ def robustness(model: str, data: RealData, part: PartOption = "test") -> None:
     """Score a model file under colour casts, compression, exposure, rotation and vignettes."""
     classifier = Classifier(model)
     samples = part_of(classifier, data, part)
-    images = list(read_pixels(samples, classifier.info.input_size))
+    images = list(read_pixels(samples, classifier.info.input_size, "whole"))
     rows, tops = [["change", "same top class", *SCORE_COLUMNS]], []
     for name, change in CHANGES.items():
         decisions = decisions_of(classifier.predict_many(map(change, images)))

@@ -120,9 +120,7 @@ def score_cells(
     scores = score(found.truth, found.probabilities, labels)
     risks = np.stack([1 - found.risk, found.risk], axis=1)
     area = score(found.is_malignant.astype(np.int64), risks, ("benign", "malignant")).macro_auc
-    counts = count_decisions(
-        [(s.label, d) for s, d in zip(samples, decisions, strict=True)], malignant
-    )
+    counts = count_decisions(found, decisions)
     refused = np.mean([decision.triage == "unassessable" for decision in decisions])
     routine = [c["routine"] / max(1, c["images"] - c["unassessable"]) for c in counts.values()]
     figures = [f"{value:.3f}" for value in (scores.accuracy, scores.balanced_accuracy, area)]

@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks.results import METRICS, Accuracy, Estimate
 from edge_runtime.datasets import Dataset, Sample, Split
 from edge_runtime.errors import DataError
+from edge_runtime.labels import canonical_label
 from edge_runtime.metrics import Probabilities
 from edge_runtime.model_file import ModelInfo
 from edge_runtime.progress import note
@@ -20,16 +21,16 @@ def unseen_samples(
     dataset: Dataset, splits: Sequence[Split], labels: Sequence[Sequence[str]]
 ) -> list[Sample]:
     """The same for every model. They are in order of digest, so the first few are a fair draw."""
-    learned = set().union(*(split.learned_lesions(dataset) for split in splits))
-    unseen = [sample for sample in dataset.samples if sample.lesion not in learned]
+    learned = set().union(*(split.learned_groups(dataset) for split in splits))
+    unseen = [sample for sample in dataset.samples if sample.group not in learned]
     if not unseen:
-        raise DataError(f"{dataset.source}: every image shows a lesion that a model learned from")
+        raise DataError(f"{dataset.name}: every image shows a lesion that a model learned from")
     if len(unseen) < len(dataset.samples):
         count = len(dataset.samples) - len(unseen)
         note(f"Left out {count:,} images of lesions that a model was trained or validated on")
-    known = set(labels[0]).intersection(*labels)
+    known = set.intersection(*(set(map(canonical_label, each)) for each in labels))
     if unknown := ", ".join(sorted({sample.label for sample in unseen} - known)):
-        problem = f"{dataset.source}: labels that a model does not know: {unknown}"
+        problem = f"{dataset.name}: labels that a model does not know: {unknown}"
         if not any(sample.label in known for sample in unseen):
             raise DataError(problem)
         note(f"warning: {problem}; those images are left out")

@@ -59,7 +59,8 @@ def _timed(
         model = stages.branch_model(fm6, network)
     shape = (batch_size * (_WARM_UP_STEPS + steps), INPUT_SIDE, INPUT_SIDE, 3)
     images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    ends = contender(model, Examples(images, np.arange(len(images)) % _CLASSES), batch_size)
+    truth = np.arange(len(images)) % _CLASSES
+    ends = contender(model, Examples(images, truth, 0 * truth), batch_size)
     return float(np.median(np.diff(ends[_WARM_UP_STEPS - 1 :])))
 
 
@@ -85,7 +86,7 @@ def _own_steps(model: "keras.Model", examples: Examples, batch_size: int) -> lis
     recipe = read_recipe(model.name, ["default"])
     recipe = replace(recipe, batch_size=batch_size, epochs=1, small_share=0.0)
     backend, ends = open_backend(), []
-    batches = Batches(examples, recipe, backend.replicas, recipe.seed)
+    batches = Batches(examples, np.zeros(_CLASSES, np.bool_), recipe, backend.replicas, recipe.seed)
     with backend.computing([model]):
         learner = Learner(model, None, recipe, backend)
         for step in range(batches.steps):

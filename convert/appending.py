@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from convert.graph import VALID, Graph, Operator, Tensor, constant
 
+_MOST_JOINED = 5  # What XNNPACK takes at once.
 _DEFAULT_OPTIONS = {
     "ADD": schema.AddOptionsT,
     "DIV": schema.DivOptionsT,
@@ -44,6 +45,8 @@ def mixed(graph: Graph, x: Tensor, rows: NDArray[np.floating], bias: float = 0) 
 
 
 def concatenated(graph: Graph, parts: list[Tensor]) -> Tensor:
+    if len(parts) > _MOST_JOINED:
+        parts = [concatenated(graph, parts[:_MOST_JOINED]), *parts[_MOST_JOINED:]]
     shape = (*parts[0].shape[:-1], sum(part.channels for part in parts))
     return appended(
         graph, "CONCATENATION", parts, shape, schema.ConcatenationOptionsT(len(shape) - 1)

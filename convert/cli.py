@@ -27,7 +27,7 @@ def convert(
         str | None,
         typer.Argument(
             metavar="[MODEL]",
-            help="A training run's folder, or a released model. Default: fm6, or lite for web.",
+            help="A training run's folder, or a released model. Default: fm6, or plus for web.",
         ),
     ] = None,
     file_format: Annotated[
@@ -41,8 +41,8 @@ def convert(
         Form | None, typer.Option(help="The form to write. Default: int8, or fp16 for onnx.")
     ] = None,
     data: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The training data, if it has moved since training."),
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="The training data, if it has moved; may repeat."),
     ] = None,
     out: Annotated[
         Path, typer.Option(metavar="DIR", file_okay=False, help="The folder to write to.")
@@ -64,7 +64,7 @@ def convert(
         typer.Option(metavar="DIR", help="Dermoscopy from other cameras, which must be accepted."),
     ] = None,
     out_of_scope: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Photos to refuse, such as phone close-ups.")
+        Path | None, typer.Option(metavar="DIR", help="Photos that must be refused.")
     ] = None,
 ) -> None:
     """Quantise a trained model into a checked model file."""
@@ -97,17 +97,15 @@ def convert(
     from train.checkpoint import Checkpoint
 
     checkpoint, released = Checkpoint.load(model), model in RELEASED_MODELS
-    data = data or checkpoint.data_path
-    if data is None and (
-        integer_only or noise_budget is not None or inside or outside or not released
-    ):
+    data = data or list(checkpoint.data_paths)
+    if not data and (integer_only or noise_budget is not None or inside or outside or not released):
         raise DataError(f"{source}: give --data, the images that it was trained on")
     from convert.conversion import convert_checkpoint
     from convert.probes import ScopeExamples
     from convert.record import Record, record_path
     from convert.summary import summary
 
-    evidence = read_and_report(data) if data else Record.load(record_path(model))
+    evidence = read_and_report(*data) if data else Record.load(record_path(model))
     examples = ScopeExamples(inside, outside)
     name = source.resolve().parent.name if source.name == CHECKPOINT_FILE else source.stem
     target: Target = "integer" if integer_only else quantize
@@ -126,15 +124,17 @@ def convert(
     has_companion = target != "none" or checkpoint.run.architecture.model in MIXING_MODELS
     written = [path, companion_path(path)] if has_companion else [path]
     print(printable(f"Wrote {' and '.join(map(str, written))}"))
-    if data is None:
+    if not data:
         scores = ", and the scores are those measured at release" if record.measured else ""
         print(f"Its outputs match those of the released model{scores}.")
     print(*summary(path), sep="\n")
     handle = str(path)
+    # A packaged model's own file is there already, and only the default one lacks its companion.
+    kept = written if model in REBUILT_MODELS else written[1:] if model == DEFAULT_MODEL else []
+    for file in kept:
+        with replacing(user_folder() / file.name) as scratch:
+            shutil.copyfile(file, scratch)
     if model in REBUILT_MODELS:
-        for file in written:
-            with replacing(user_folder() / file.name) as scratch:
-                shutil.copyfile(file, scratch)
         handle = path.stem.removesuffix("-int8")
     _print_usage(handle)
 

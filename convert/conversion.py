@@ -14,7 +14,7 @@ from convert.gradient_maps import with_gradient_maps
 from convert.graph import Graph
 from convert.memory import release_memory
 from convert.packaging import write_bare, write_finished
-from convert.probes import Features, ScopeExamples, probed
+from convert.probes import Readings, ScopeExamples, probed
 from convert.recipes import NOISE_BUDGETS, Target
 from convert.record import Record
 from convert.running import run_many
@@ -24,7 +24,9 @@ from edge_runtime.datasets import Dataset, Part, Sample
 from edge_runtime.datasets.pixels import read_pixels
 from edge_runtime.errors import CheckFailedError, DataError, ModelError
 from edge_runtime.files import replacing
-from edge_runtime.metrics import Probabilities
+from edge_runtime.framing import Framing
+from edge_runtime.labels import BROAD_LABELS, canonical_label
+from edge_runtime.outputs import Outputs
 from edge_runtime.progress import note, track
 from train.architecture import INPUT_SIDE, MIXING_MODELS
 from train.checkpoint import Checkpoint
@@ -78,11 +80,12 @@ def _gated(
     run = checkpoint.run
     train = _part(checkpoint, dataset, "train")
     validation = _part(checkpoint, dataset, "validation")
-    images = list(read_pixels(calibration_sample(train, run.recipe.seed), INPUT_SIDE))
+    images = list(read_pixels(calibration_sample(train, run.recipe.seed), INPUT_SIDE, run.framing))
 
-    def scored(graph: Graph, name: str) -> tuple[Outcomes, Features]:
-        probabilities, features = answers_for(graph, validation, name)
-        return Outcomes.of(validation, probabilities, run.labels, run.malignant), features
+    def scored(graph: Graph, name: str) -> tuple[Outcomes, list[Outputs]]:
+        answers = answers_for(graph, validation, run.framing, name)
+        probabilities = np.array([each.probabilities for each in answers])
+        return Outcomes.of(validation, probabilities, run.labels, run.malignant), answers
 
     before = None
     if teacher := _teacher(checkpoint):  # First, so that two networks are never in memory.
@@ -92,12 +95,14 @@ def _gated(
         if before is None and target != "none":
             before, _ = scored(graph, "float")
         result = probed(Graph.from_bytes(built.content))
-        after, features = scored(result, "the result")
+        after, answers = scored(result, "the result")
         before = before or after
         if not (failures := "; ".join(gate.failures(before, after))):
             measured = {name: round(v, 4) for name, v in gate.compare(before, after).items()}
+            features = np.array([each.features for each in answers])
+            readings = Readings(validation, features, np.array([each.checks for each in answers]))
             safeguards = fit_safeguards(
-                result, train, after, features, examples or ScopeExamples(), run.recipe.seed
+                result, run, train, readings, after, examples or ScopeExamples()
             )
             record = replace(built.record, measured=measured, safeguards=safeguards)
             return graph, replace(built, record=record)
@@ -131,26 +136,26 @@ def _part(checkpoint: Checkpoint, dataset: Dataset, part: Part) -> list[Sample]:
     samples = checkpoint.split.samples(dataset, part)
     if not samples:
         raise DataError(
-            f"{dataset.source}: holds none of the checkpoint's {part} images; "
+            f"{dataset.name}: holds none of the checkpoint's {part} images; "
             "give --data the data that it was trained on"
         )
-    if unknown := sorted({sample.label for sample in samples} - set(checkpoint.run.labels)):
-        raise DataError(f"{dataset.source}: the checkpoint has no label {', '.join(unknown)}")
+    known = {*map(canonical_label, checkpoint.run.labels), *BROAD_LABELS}
+    if unknown := sorted({sample.label for sample in samples} - known):
+        raise DataError(f"{dataset.name}: the checkpoint has no label {', '.join(unknown)}")
     expected = sum(stored == part for stored in checkpoint.split.part_of.values())
     # A fine-tuned model's training part also lists what its first model learned from.
     if part == "validation" and len(samples) < expected:
-        note(f"warning: {dataset.source}: {len(samples):,} of the {expected:,} {part} images found")
+        note(f"warning: {dataset.name}: {len(samples):,} of the {expected:,} {part} images found")
     return samples
 
 
 def answers_for(
-    graph: Graph, samples: Sequence[Sample], name: str
-) -> tuple[Probabilities, Features]:
+    graph: Graph, samples: Sequence[Sample], framing: Framing, name: str
+) -> list[Outputs]:
     release_memory()
     note(f"Scoring {name} on {len(samples):,} validation images")
-    images = read_pixels(samples, INPUT_SIDE)
+    images = read_pixels(samples, INPUT_SIDE, framing)
     answers = list(track(run_many(graph, images), "Scoring", len(samples)))
-    probabilities = np.array([each.probabilities for each in answers])
-    if not np.isfinite(probabilities).all():
+    if not all(np.isfinite(each.probabilities).all() for each in answers):
         raise CheckFailedError("some of its probabilities are not numbers")
-    return probabilities, np.array([each.features for each in answers])
+    return answers

@@ -24,7 +24,7 @@ def compare(before: Outcomes, after: Outcomes) -> Measured:
     old, new = (score(each.truth, each.probabilities, each.labels) for each in (before, after))
     change, margin = new.balanced_accuracy - old.balanced_accuracy, _paired_margin(before, after)
     measured = {
-        "images": new.images,
+        "images": len(after.truth),
         "accuracy": new.accuracy,
         "float_accuracy": old.accuracy,
         "balanced_accuracy": new.balanced_accuracy,
@@ -79,6 +79,7 @@ def _newly_routine(before: Outcomes, after: Outcomes) -> int:
 
 def _paired_margin(before: Outcomes, after: Outcomes) -> float:
     """Half the 95% interval of the change in balanced accuracy. A lesion's images vary together."""
+    before, after = before.only(before.has_class), after.only(after.has_class)
     truth, sizes = before.truth, np.bincount(before.truth)
     gains = (after.top == truth).astype(float) - (before.top == truth)
     residuals = gains - np.bincount(truth, gains)[truth] / sizes[truth]

@@ -10,6 +10,8 @@ import tensorflow as tf
 from keras import layers
 from numpy.typing import NDArray
 
+from train.convnext import Block
+
 Weights = list[NDArray[np.float32]]
 _CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D)
 
@@ -22,8 +24,12 @@ def rewrite_for_export(network: keras.Model) -> None:
         first = min(blocks, key=lambda block: int(block.name.rpartition("_")[2]))
         first.call = partial(_on_centred_tokens, first.call)
     for part in network._flatten_layers():
-        if isinstance(part, layers.LayerNormalization):
-            part.call = partial(_centred_layer_norm, part.get_weights(), part.epsilon)
+        if isinstance(part, Block):
+            part.residual = _convnext_residual(part)  # type: ignore[method-assign]
+        elif isinstance(part, layers.LayerNormalization):
+            # Only a transformer's tokens have been centred beforehand.
+            normalise = _centred_layer_norm if blocks else _layer_norm
+            part.call = partial(normalise, part.get_weights(), part.epsilon)
         elif isinstance(part, layers.MultiHeadAttention):
             part.call = partial(_self_attention, part.get_weights())
         elif isinstance(part, layers.UpSampling2D):
@@ -78,6 +84,26 @@ def _fold_shifts(block: layers.Layer) -> None:
 
 def _on_centred_tokens(call: Callable[[tf.Tensor], tf.Tensor], tokens: tf.Tensor) -> tf.Tensor:
     return call(tokens - tf.reduce_mean(tokens, -1, keepdims=True))
+
+
+def _convnext_residual(block: Block) -> Callable[[tf.Tensor], tf.Tensor]:
+    """The normalisation's shift and the layer scale move into the dense layers."""
+    (gamma, beta), scale = block.norm.get_weights(), block.gamma.numpy()
+    (first, first_bias), (second, second_bias) = block.fc1.get_weights(), block.fc2.get_weights()
+
+    def residual(inputs: tf.Tensor) -> tf.Tensor:
+        rows = tf.reshape(block.conv_dw(inputs), (-1, len(gamma)))
+        rows = _layer_norm([gamma, 0 * beta], block.norm.epsilon, rows)
+        with tf.name_scope("fc1"):
+            hidden = tf.nn.gelu(rows @ first + (first_bias + beta @ first))
+        with tf.name_scope("fc2"):
+            return tf.reshape(hidden @ (second * scale) + second_bias * scale, inputs.shape)
+
+    return residual
+
+
+def _layer_norm(weights: Weights, epsilon: float, x: tf.Tensor, **_: Any) -> tf.Tensor:
+    return _on_centred_tokens(partial(_centred_layer_norm, weights, epsilon), x)
 
 
 def _centred_layer_norm(weights: Weights, epsilon: float, tokens: tf.Tensor, **_: Any) -> tf.Tensor:

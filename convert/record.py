@@ -15,7 +15,7 @@ from convert.safeguards import Safeguards
 from edge_runtime.errors import ModelError
 from edge_runtime.files import replacing, write_atomically
 from edge_runtime.self_test import SelfTest
-from edge_runtime.triage import Thresholds
+from edge_runtime.triage import Rules, Thresholds
 
 RECORDS_FOLDER = Path(__file__).parent / "released"
 
@@ -46,6 +46,7 @@ class Record:
                 arrays = dict(stored)
             stated = fields.pop("safeguards")
             stated["thresholds"] = Thresholds(**stated["thresholds"])
+            stated["close_ups"] = Rules.from_json(stated.get("close_ups"))
             safeguards = Safeguards(**stated, probes=arrays.pop("probes"))
             calibration = Calibration(str(arrays.pop("graph_digest")), **arrays)
             tests = {name: SelfTest(**fields[name]) for name in ("float_outputs", "outputs")}

@@ -15,8 +15,14 @@ from convert.record import record_path
 from convert.summary import summary
 from edge_runtime.cli.app import PLAIN_OUTPUT
 from edge_runtime.cli.app import run as run_command
+from edge_runtime.companion import companion_path
 from edge_runtime.errors import ModelError
-from edge_runtime.model_store import DEFAULT_MODEL, PACKAGED_FOLDER, RELEASED_MODELS
+from edge_runtime.model_store import (
+    DEFAULT_MODEL,
+    PACKAGED_FOLDER,
+    PACKAGED_MODELS,
+    RELEASED_MODELS,
+)
 from train.checkpoint import Checkpoint
 from train.cli import read_and_report
 from train.halves import halves
@@ -24,23 +30,22 @@ from train.locations import RELEASED_FOLDER
 from train.synthetic import write_dataset
 from train.weights import variable_name
 
+_HAM10000 = "HAM10000 (Tschandl, Rosendahl and Kittler 2018)"
+
 
 def release(
     run: Annotated[str, typer.Argument(help="A run's folder, or a released model to redo.")],
-    data: Annotated[Path, typer.Option(help="HAM10000.")],
-    in_scope: Annotated[Path, typer.Option(help="Dermoscopy from other clinics.")],
-    out_of_scope: Annotated[Path, typer.Option(help="Phone close-ups.")],
+    data: Annotated[list[Path], typer.Option(help="What it was trained on; may repeat.")],
+    credit: Annotated[str, typer.Option(help="That data's names and authors.")] = _HAM10000,
+    in_scope: Annotated[Path | None, typer.Option(help="Dermoscopy from other clinics.")] = None,
+    out_of_scope: Annotated[Path | None, typer.Option(help="Photos to refuse.")] = None,
     noise_budget: Annotated[float | None, typer.Option(min=0)] = None,
     out: Annotated[Path | None, typer.Option(help="Keep a rebuilt model's file here.")] = None,
 ) -> None:
-    """Write the checkpoint, the conversion record and, for `lite`, the packaged model file."""
+    """Write the checkpoint, the conversion record and any packaged model file."""
     checkpoint = folded(Checkpoint.load(run))
     model = checkpoint.run.architecture.model
-    described = replace(
-        checkpoint.run,
-        trained_on="HAM10000 (Tschandl, Rosendahl and Kittler 2018)",
-        licence="CC-BY-NC-4.0",
-    )
+    described = replace(checkpoint.run, trained_on=credit, licence="CC-BY-NC-4.0")
     if {described.started_from, described.teacher} - {None, *RELEASED_MODELS}:
         raise ModelError(f"{run}: a released model can come from other released models only")
     # Half-precision kernels halve the package, and the record is measured after that rounding.
@@ -48,20 +53,26 @@ def release(
         name: array.astype(np.float16) if array.ndim == 4 or name != variable_name(name) else array
         for name, array in checkpoint.weights.items()
     }
-    checkpoint = replace(checkpoint, run=described, weights=weights, data_path=None)
+    checkpoint = replace(checkpoint, run=described, weights=weights, data_paths=())
     on_top_of = described.started_from if model == "fm6-fast" else None
     with tempfile.TemporaryDirectory() as scratch:
-        folder = PACKAGED_FOLDER if model == DEFAULT_MODEL else out or Path(scratch)
+        folder = PACKAGED_FOLDER if model in PACKAGED_MODELS else out or Path(scratch)
         path = folder / f"{model}-int8.tflite"
-        dataset = read_and_report(data)
+        dataset = read_and_report(*data)
         # Drawn dermoscopy counts as in scope, so that the example and the demo data get answers.
         write_dataset(drawn := Path(scratch, "drawn"), per_class=2)
-        inside = [*halves(in_scope).tuning, *sorted(drawn.glob("images/*_0.jpg"))]
-        examples = ScopeExamples(inside, halves(out_of_scope).tuning)
+        inside = [*_tuning_half(in_scope), *sorted(drawn.glob("images/*_0.jpg"))]
+        examples = ScopeExamples(inside, _tuning_half(out_of_scope))
         record = convert_checkpoint(checkpoint, "int8", dataset, path, None, noise_budget, examples)
+        if model == DEFAULT_MODEL:
+            companion_path(path).unlink()  # It is too large to ship.
         record.save(record_path(model))
         checkpoint.save(RELEASED_FOLDER / f"{model}.safetensors", on_top_of)
         print(*summary(path), sep="\n")
+
+
+def _tuning_half(folder: Path | None) -> list[Path]:
+    return halves(folder).tuning if folder else []
 
 
 if __name__ == "__main__":

@@ -1,20 +1,21 @@
 """What makes a finished graph's answers safe to show, fitted on that graph's own outputs."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from convert import thresholds
 from convert.graph import Graph
-from convert.probes import Features, ScopeExamples, fit_probes
+from convert.probes import Features, Readings, ScopeExamples, fit_pixel_limits, fit_probes
 from convert.running import run_many
 from edge_runtime.datasets import Sample
 from edge_runtime.photo import Pixels
 from edge_runtime.progress import note
-from edge_runtime.triage import Thresholds
+from edge_runtime.triage import PhotoType, Rules, Thresholds
 from train.evaluation.outcomes import Outcomes
+from train.run import Run
 
 
 @dataclass(frozen=True)
@@ -25,31 +26,38 @@ class Safeguards:
     probe_limits: dict[str, float]
     probes: NDArray[np.float32]
     """A row for each of `probe_limits`: weights for the features, then a bias."""
+    pixel_limits: dict[str, float] = field(default_factory=dict)
+    photo_types: Sequence[PhotoType] = ("dermoscopy",)
+    close_ups: Rules | None = None
 
 
 def fit_safeguards(
     graph: Graph,
+    run: Run,
     train: Sequence[Sample],
-    validation: Outcomes,
-    validation_features: Features,
+    validation: Readings,
+    outcomes: Outcomes,
     examples: ScopeExamples,
-    seed: int,
 ) -> Safeguards:
-    """`graph` and `validation_features` are as `probes.probed` gives them."""
+    """`graph` is as `probes.probed` gives it, and `outcomes` are its answers to `validation`."""
     note("Fitting triage and the checks of each photo")
 
     def features_of(images: Iterable[Pixels]) -> Features:
         return np.array([outputs.features for outputs in run_many(graph, images)])
 
-    paths = [sample.path for sample in train]
-    probes, limits = fit_probes(features_of, paths, validation_features, examples, seed)
-    temperature = thresholds.fit_temperature(validation)
-    calibrated = thresholds.at_temperature(validation.probabilities, temperature)
-    validation = replace(validation, probabilities=calibrated)
+    probes, limits = fit_probes(features_of, run, train, validation, examples)
+    temperature = thresholds.fit_temperature(outcomes)
+    calibrated = thresholds.at_temperature(outcomes.probabilities, temperature)
+    outcomes = replace(outcomes, probabilities=calibrated)
+    photo_types = sorted(run.photo_types, key=lambda kind: kind != "dermoscopy")
+    first, *others = (thresholds.fit_rules(validation.samples, outcomes, t) for t in photo_types)
     return Safeguards(
         temperature,
-        thresholds.fit_thresholds(validation),
-        thresholds.fit_candidate_floors(validation),
+        first.thresholds,
+        first.candidate_floors,
         limits,
         probes,
+        fit_pixel_limits(validation),
+        photo_types,
+        others[0] if others else None,
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from timeit import repeat
 
 from convert.delegation import delegation_of
-from convert.gate import Measured
+from convert.gate import SMALL_PART, Measured
 from convert.recipes import DESCRIPTIONS
 from edge_runtime import Classifier
 from edge_runtime.self_test import pattern
@@ -18,11 +18,12 @@ _TIMED_RUNS = 15
 
 def summary(path: Path) -> list[str]:
     classifier, delegation = Classifier(path, cache=False), delegation_of(path)
-    pixels = pattern(classifier.info.input_size)
+    info = classifier.info
+    pixels = pattern(info.input_size)
     seconds = repeat(lambda: classifier.predict(pixels), number=1, repeat=_TIMED_RUNS)
     taken = delegation.operators - len(delegation.left_out)
     rows = [
-        *plan_rows(classifier.info.plan),
+        *plan_rows(info.plan),
         ("size", f"{path.stat().st_size / 1e6:.1f} MB"),
         ("latency", f"{1000 * statistics.median(seconds):.1f} ms, {classifier.threads} thread(s)"),
         (
@@ -30,8 +31,9 @@ def summary(path: Path) -> list[str]:
             f"{taken / delegation.operators:.1%} of {delegation.operators} operators, "
             f"in {delegation.partitions} partition(s)",
         ),
-        *score_rows(classifier.info.measured),
-        ("triage", _triage(classifier.info.thresholds)),
+        *score_rows(info.measured),
+        ("triage", _triage(info.thresholds)),
+        *([("triage of close-ups", _triage(info.close_ups.thresholds))] if info.close_ups else []),
     ]
     return [f"{name:<21}{value}" for name, value in rows]
 
@@ -72,6 +74,8 @@ def score_rows(m: Measured | None) -> list[tuple[str, str]]:
         ),
         ("same top class", f"{m['agreement']:.1%}"),
     ]
+    if m["images"] < SMALL_PART:
+        rows.append(("gate", f"under {SMALL_PART} images, so slight changes did not count"))
     if "macro_auc" in m:
         rows.append(("macro AUC", f"{m['macro_auc']:.4f}, float {m['float_macro_auc']:.4f}"))
     if "newly_routine" in m:

@@ -1,12 +1,15 @@
 """A model file's temperature, triage thresholds and conformal floors, from validation answers."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
-from edge_runtime.labels import is_melanoma
+from edge_runtime.datasets import Sample
 from edge_runtime.metrics import Probabilities, Values, softmax
-from edge_runtime.triage import Thresholds
+from edge_runtime.triage import PhotoType, Rules, Thresholds
 from train.evaluation.figures import SENSITIVITY
 from train.evaluation.outcomes import Outcomes
 
@@ -28,24 +31,43 @@ def fit_temperature(outcomes: Outcomes) -> float:
 
     def loss(temperature: float) -> float:
         adjusted = at_temperature(outcomes.probabilities, temperature)
-        return -float(np.log(_of_truth(outcomes, adjusted).clip(1e-30)).mean())
+        return -float(
+            np.log(replace(outcomes, probabilities=adjusted).belief_in_truth.clip(1e-30)).mean()
+        )
 
     return round(float(minimize_scalar(loss, bounds=(0.5, 2)).x), 3)
 
 
-def fit_thresholds(outcomes: Outcomes) -> Thresholds:
+def fit_rules(samples: Sequence[Sample], outcomes: Outcomes, photo_type: PhotoType) -> Rules:
+    """For one type of photo, with `routine` set by whichever of its sources is hardest."""
+    rows = [row for row, sample in enumerate(samples) if sample.photo_type == photo_type]
+    if not rows:
+        return Rules(Thresholds(), {})
+    outcomes = outcomes.only(np.array(rows))
+    data_sets = np.array([samples[row].origin for row in rows])
+    sources = np.array([samples[row].camera for row in rows])
+    groups = [names == name for names in (data_sets, sources) for name in np.unique(names)]
+    thresholds = fit_thresholds(outcomes, groups)
+    # A close-up hides what tells a melanoma, so one is routine only on enough evidence.
+    if photo_type == "close_up" and _floor(outcomes, outcomes.is_melanoma) is None:
+        thresholds = replace(thresholds, routine_below=None)
+    return Rules(thresholds, fit_candidate_floors(outcomes))
+
+
+def fit_thresholds(outcomes: Outcomes, sources: Sequence[NDArray[np.bool_]] = ()) -> Thresholds:
     risk, malignant, unfitted = outcomes.risk, outcomes.is_malignant, Thresholds()
-    routine_below = floor_keeping(SENSITIVITY, risk, outcomes, malignant)
-    if routine_below is None:
+    if (routine_below := _floor(outcomes, malignant)) is None:
         return unfitted
+    for rows in (source & kind for source in sources for kind in (malignant, outcomes.is_melanoma)):
+        if (floor := _floor(outcomes, rows)) is not None:
+            routine_below = min(routine_below, floor)
     # What is more likely malignant than not is urgent, however many benign lesions that takes in.
     urgent_from = unfitted.urgent_from
     if ceiling := floor_keeping(1 - MOST_BENIGN_URGENT, -risk, outcomes, ~malignant):
         urgent_from = min(urgent_from, -ceiling)
     # Melanomas are the cancers that look most benign, and the worst to miss.
-    named = np.array([is_melanoma(label) for label in outcomes.labels])
-    if (melanoma := malignant & named[outcomes.truth]).any():
-        floor = floor_keeping(SENSITIVITY, risk, outcomes, melanoma)
+    if (melanoma := outcomes.is_melanoma).any():
+        floor = _floor(outcomes, melanoma)
         routine_below = min(routine_below, risk[melanoma].min() if floor is None else floor)
         urgent_from = min(urgent_from, np.quantile(risk[melanoma], 1 - LEAST_MELANOMAS_URGENT))
     # A model that separates validation well has shown nothing about the gap between the classes.
@@ -54,7 +76,8 @@ def fit_thresholds(outcomes: Outcomes) -> Thresholds:
 
 def fit_candidate_floors(outcomes: Outcomes) -> dict[str, float]:
     """Split conformal prediction, for the malignant and the benign labels apart."""
-    chances = _of_truth(outcomes, outcomes.probabilities)
+    outcomes = outcomes.only(outcomes.has_class)
+    chances = outcomes.belief_in_truth
     floors = {
         side: floor_keeping(COVERAGE, chances, outcomes, outcomes.is_malignant == side) or 0.0
         for side in (False, True)
@@ -78,5 +101,5 @@ def floor_keeping(
     return float(np.quantile(values[rows], lost, method="weibull"))
 
 
-def _of_truth(outcomes: Outcomes, probabilities: Probabilities) -> Values:
-    return probabilities[np.arange(len(probabilities)), outcomes.truth].astype(np.float64)
+def _floor(outcomes: Outcomes, cancers: NDArray[np.bool_]) -> float | None:
+    return floor_keeping(SENSITIVITY, outcomes.risk, outcomes, cancers)

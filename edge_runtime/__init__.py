@@ -1,4 +1,4 @@
-"""The device runtime: classify a dermoscopic photo with a TFLite model, without TensorFlow.
+"""The device runtime: classify a photo of a skin lesion with a TFLite model, without TensorFlow.
 
 Research software, not a medical device.
 """
@@ -7,5 +7,5 @@ from edge_runtime.classifier import Classifier
 from edge_runtime.errors import EdgeDermError, ModelError, PhotoError
 from edge_runtime.prediction import Prediction, Timing
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Classifier", "EdgeDermError", "ModelError", "PhotoError", "Prediction", "Timing"]

@@ -10,6 +10,7 @@ import numpy as np
 
 from edge_runtime.errors import ModelError, PhotoError
 from edge_runtime.flips import mean_over_flips
+from edge_runtime.framing import placed
 from edge_runtime.model_file import read_info
 from edge_runtime.model_store import DEFAULT_MODEL, find_model
 from edge_runtime.outputs import Outputs
@@ -17,7 +18,7 @@ from edge_runtime.parallel import map_ahead, usable_cores
 from edge_runtime.photo import PhotoSource, Pixels, name_of, prepare_and_measure
 from edge_runtime.prediction import Prediction, Timing
 from edge_runtime.runner import Runner
-from edge_runtime.verdict import combine, flags_for, verdict
+from edge_runtime.verdict import combine, flags_for, photo_type_for, verdict
 
 MAX_THREADS = 256
 
@@ -75,24 +76,27 @@ class Classifier:
 
     def _predict(self, photo: PhotoSource, run: Callable[[Pixels], Outputs]) -> Prediction:
         info, started = self.info, perf_counter()
-        pixels, short_side = prepare_and_measure(photo, info.input_size)
+        pixels, box, short_side = prepare_and_measure(photo, info.input_size, info.framing)
         decoded = perf_counter()
         outputs = mean_over_flips(run, pixels) if self.flips else run(pixels)
         inferred = perf_counter()
 
         measures = [] if outputs.checks is None else outputs.checks.tolist()
-        if len(measures) != len(info.checks):
+        if len(measures) != len(info.checks) + bool(info.close_ups):
             raise ModelError(f"{self.path}: the model's checks do not match its outputs")
         scores = dict(zip(info.labels, outputs.probabilities.tolist(), strict=True))
         if info.maps_from_companion:  # No heat is better than heat in the wrong place.
             outputs.class_maps[...] = 0
-        outputs.class_maps.flags.writeable = False
+        class_maps = placed(outputs.class_maps, box)
+        class_maps.flags.writeable = False
         branch_maps = {}
         if outputs.branch_maps is not None:
-            outputs.branch_maps.flags.writeable = False
-            parts = np.split(outputs.branch_maps, len(info.branches), axis=-1)
+            joined = placed(outputs.branch_maps, box)
+            joined.flags.writeable = False
+            parts = np.split(joined, len(info.branches), axis=-1)
             branch_maps = dict(zip(info.branches, parts, strict=True))
-        fields = verdict(info, scores, flags_for(info, measures, short_side))
+        flags = flags_for(info, measures, short_side)
+        fields = verdict(info, scores, flags, photo_type_for(info, measures))
         seconds = (decoded - started, inferred - decoded, perf_counter() - started)
         return Prediction(
             image=name_of(photo),
@@ -100,7 +104,7 @@ class Classifier:
             backend=self.runner.backend,
             whole_graph=self.runner.whole_graph,
             timing_ms=Timing(*(1000 * part for part in seconds)),
-            class_maps=outputs.class_maps,
+            class_maps=class_maps,
             branch_maps=branch_maps,
             **fields,
         )

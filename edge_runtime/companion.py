@@ -5,6 +5,7 @@ from pathlib import Path
 
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import ModelError
+from edge_runtime.model_store import PACKAGED_FOLDER, user_folder
 
 _FORM = re.compile(r"-(int8|integer|dynamic|fp16|float)$")
 
@@ -20,6 +21,12 @@ def open_companion(classifier: Classifier) -> Classifier:
     if is_float and not classifier.info.maps_from_companion:
         return classifier
     path, advice = companion_path(classifier.path), "`edge-derm convert` writes the two together"
+    if classifier.path.parent == PACKAGED_FOLDER and not path.is_file():
+        command = f"edge-derm convert {_FORM.sub('', classifier.path.stem)}"
+        path, advice = (
+            user_folder() / path.name,
+            f"it is too large to ship, so run `{command}` once",
+        )
     if not path.is_file():
         raise ModelError(f"{path}: no such companion; {advice}")
     companion = Classifier(path, threads=classifier.threads, delegate="cpu", cache=False)

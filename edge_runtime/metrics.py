@@ -30,6 +30,8 @@ class Scores:
 
 
 def score(truth: Truth, probabilities: Probabilities, labels: Sequence[str]) -> Scores:
+    """Of the images that have a class: a negative number says only benign or malignant."""
+    truth, probabilities = truth[truth >= 0], probabilities[truth >= 0]
     confusion = np.zeros((len(labels), len(labels)))
     np.add.at(confusion, (truth, probabilities.argmax(axis=1)), 1)
     counts = ClassCounts(confusion)

@@ -7,20 +7,22 @@ import zipfile
 import zlib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from edge_runtime import onnx_metadata
 from edge_runtime.errors import ModelError
+from edge_runtime.framing import Framing
 from edge_runtime.refusal import Check
 from edge_runtime.self_test import SelfTest
-from edge_runtime.triage import Thresholds
+from edge_runtime.triage import PhotoType, Rules, Thresholds
 
 if TYPE_CHECKING:
     from edge_runtime.datasets import Split
 
-FORMAT_VERSION = 2
-# Format 2 added the checks. A reader that skipped them could call a wall routine.
-_READABLE_VERSIONS = (1, 2)
+FORMAT_VERSION = 3
+# Format 2 added the checks, and 3 framing and close-ups. A reader that skipped them could call a
+# wall routine, or judge a close-up by dermoscopy's thresholds.
+_READABLE_VERSIONS = (1, 2, 3)
 _INFO_MEMBER = "edge-derm.json"
 _SPLIT_MEMBER = "split.json"
 _MAX_MEMBER_BYTES = 50_000_000
@@ -50,6 +52,16 @@ class ModelInfo:
     branches: tuple[str, ...] = ()
     maps_from_companion: bool = False
     """FM3 and FM4: the file's own class maps are not maps of the photo."""
+    framing: Framing = "whole"
+    photo_types: tuple[PhotoType, ...] = ("dermoscopy",)
+    """What it answers. `thresholds` and `candidate_floors` are those of the first."""
+    close_ups: Rules | None = None
+    """For a model of both types, whose graph gives one more measure: above 0 for a close-up."""
+
+    def rules_for(self, photo_type: PhotoType) -> Rules:
+        if photo_type == "close_up" and self.close_ups:
+            return self.close_ups
+        return Rules(self.thresholds, self.candidate_floors)
 
 
 def write_model(path: Path, graph: bytes, info: ModelInfo, split: Split) -> None:
@@ -102,6 +114,12 @@ def _parse(fields: dict[str, Any]) -> ModelInfo:
     known["thresholds"] = Thresholds(**known["thresholds"])
     known["checks"] = tuple(Check(**check) for check in known.get("checks", ()))
     known["branches"] = tuple(known.get("branches", ()))
+    known["photo_types"] = tuple(known.get("photo_types", ModelInfo.photo_types))
+    known["close_ups"] = Rules.from_json(known.get("close_ups"))
+    if known.get("framing", "whole") not in get_args(Framing):
+        raise ValueError("an unknown framing")
+    if len(known["photo_types"]) != 1 + bool(known["close_ups"]):
+        raise ValueError("each photo type needs its thresholds")
     known["self_test"] = SelfTest(**known["self_test"])
     if not set(known["malignant"]) <= set(known["labels"]):
         raise ValueError("a malignant label is not among the labels")

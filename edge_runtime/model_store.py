@@ -5,10 +5,11 @@ from pathlib import Path
 
 from edge_runtime.errors import ModelError
 
-DEFAULT_MODEL = "lite"
+DEFAULT_MODEL, QUICK_MODEL = "plus", "lite"
+PACKAGED_MODELS = (DEFAULT_MODEL, QUICK_MODEL)
 REBUILT_MODELS = ("fm6", "fm6-fast")
 """Too large for the package, so `convert` rebuilds them into the user's folder."""
-RELEASED_MODELS = (DEFAULT_MODEL, *REBUILT_MODELS)
+RELEASED_MODELS = (*PACKAGED_MODELS, *REBUILT_MODELS)
 PACKAGED_FOLDER = Path(__file__).parent / "models"
 
 
@@ -27,7 +28,7 @@ def cache_key(*parts: object) -> str:
 
 
 def find_model(model: str | os.PathLike[str]) -> Path:
-    """The file for a path, or for a name such as `lite`, `fm6` or `fm6-fp16`."""
+    """The file for a path, or for a name such as `plus`, `fm6` or `fm6-fp16`."""
     path = Path(model)
     if not isinstance(model, str) or path.suffix in (".tflite", ".onnx") or path.name != model:
         return path

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -14,6 +15,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from edge_runtime import dicom
 from edge_runtime.colour import to_srgb, with_plain_channels
 from edge_runtime.errors import EdgeDermError, PhotoError
+from edge_runtime.framing import WHOLE, Box, Framing, inside_surround
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -36,6 +38,7 @@ _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"BM", b"II*\0", b"MM\0*")
 _LARGE_PROGRESSIVE_SIDE = 1800
 _FILTER, _LEFT_TO_FILTER = Image.Resampling.HAMMING, 3
 _ORIENTATION_TAG = 0x0112
+_SIDEWAYS = (5, 6, 7, 8)
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -47,31 +50,40 @@ _TURN_UPRIGHT = {
 }
 
 
-def prepare(source: PhotoSource, side: int) -> Pixels:
-    """The whole upright frame, squashed to `side` x `side` sRGB pixels."""
-    return prepare_and_measure(source, side)[0]
+class Prepared(NamedTuple):
+    pixels: Pixels
+    box: Box
+    """The part of the upright photo that the pixels show."""
+    short_side: int
+    """Of that part, in the original's pixels."""
 
 
-def prepare_and_measure(source: PhotoSource, side: int) -> tuple[Pixels, int]:
-    """What `prepare` gives, and the length of the original's short side."""
-    short_sides = []
+def prepare(source: PhotoSource, side: int, framing: Framing = "whole") -> Pixels:
+    """The upright frame, squashed to `side` x `side` sRGB pixels."""
+    return prepare_and_measure(source, side, framing).pixels
 
-    def square(size: Size) -> Size:
-        short_sides.append(min(size))
-        return side, side
 
-    return np.asarray(_read(source, square)), short_sides[0]
+def prepare_and_measure(source: PhotoSource, side: int, framing: Framing = "whole") -> Prepared:
+    with _opened(source) as photo:
+        pixels = np.asarray(photo.scaled((side, side)))
+        box = inside_surround(pixels) if framing == "trim" else WHOLE
+        across, down = box.right - box.left, box.bottom - box.top
+        if box != WHOLE:  # Scaled again as a whole, so that the box comes out at the right size.
+            larger = photo.scaled((_nearest(side / across), _nearest(side / down)))
+            left = min(_nearest(box.left * larger.width), larger.width - side)
+            top = min(_nearest(box.top * larger.height), larger.height - side)
+            pixels = np.asarray(larger.crop((left, top, left + side, top + side)))
+        width, height = photo.size
+        return Prepared(pixels, box, _nearest(min(width * across, height * down)))
 
 
 def read_upright(source: PhotoSource, longest_side: int, enlarge: bool = True) -> Image.Image:
     """The upright photo in sRGB with its own proportions, scaled to `longest_side`."""
-
-    def scaled(size: Size) -> Size:
-        scale = longest_side / max(size)
+    with _opened(source) as photo:
+        width, height = photo.size
+        scale = longest_side / max(width, height)
         scale = scale if enlarge else min(scale, 1)
-        return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
-
-    return _read(source, scaled)
+        return photo.scaled((max(1, round(width * scale)), max(1, round(height * scale))))
 
 
 def megapixels(content: bytes) -> float:
@@ -99,16 +111,54 @@ def name_of(source: PhotoSource) -> str:
     return "<array>" if isinstance(source, np.ndarray) else "<bytes>"
 
 
-def _read(source: PhotoSource, size_for: Callable[[Size], Size]) -> Image.Image:
+def _nearest(number: float) -> int:
+    """Halves go up, as in the browser."""
+    return int(number + 0.5)
+
+
+@contextmanager
+def _opened(source: PhotoSource) -> Iterator[_Photo]:
     if not isinstance(source, (str, os.PathLike, bytes, np.ndarray)):
         raise TypeError(f"expected a path, bytes or an array, not {type(source).__name__}")
     try:
         if isinstance(source, np.ndarray):
-            return _resized(_from_array(source), size_for)
+            yield _Photo(_from_array(source), None)
+            return
         with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
-            return _resized(_open(file if file.seekable() else read_stream(file)), size_for)
+            seekable = file if file.seekable() else read_stream(file)
+            yield _Photo(_open(seekable), seekable)
     except Exception as error:  # Decoders raise a dozen unrelated types on damaged input.
         raise PhotoError(name_of(source), _cause(error)) from error
+
+
+class _Photo:
+    """An open photo, which can be scaled more than once. Sizes are those of the upright photo."""
+
+    def __init__(self, image: Image.Image, file: BinaryIO | None) -> None:
+        if image.width * image.height > _MAX_PIXELS:
+            raise _RefusalError(_TOO_LARGE)
+        if not isinstance(image, JpegImageFile):
+            image.load()  # The TIFF and HEIC decoders turn the image and clear the tag themselves.
+        self._orientation = image.getexif().get(_ORIENTATION_TAG, 1)
+        self._profile = image.info.get("icc_profile")
+        self.size = self._turned(image.size)
+        self._image = image if isinstance(image, JpegImageFile) else with_plain_channels(image)
+        self._file, self._is_drafted = file, False
+
+    def scaled(self, size: Size) -> Image.Image:
+        size, image, extent = self._turned(size), self._image, None
+        if isinstance(image, JpegImageFile) and self._file:
+            if self._is_drafted:  # A JPEG is decoded at the scale that is wanted.
+                self._file.seek(0)
+                image = JpegImageFile(self._file)
+            image, extent = _reduced_jpeg(image, size)
+            self._is_drafted = True
+        small = to_srgb(_scaled(image, size, extent), self._profile)
+        turn = _TURN_UPRIGHT.get(self._orientation)
+        return small if turn is None else small.transpose(turn)
+
+    def _turned(self, size: Size) -> Size:
+        return (size[1], size[0]) if self._orientation in _SIDEWAYS else size
 
 
 class _RefusalError(EdgeDermError):
@@ -147,20 +197,6 @@ def _open(file: BinaryIO) -> Image.Image:
         raise _RefusalError(
             "the file is not a JPEG, PNG, WebP, TIFF, BMP, HEIC or DICOM image"
         ) from None
-
-
-def _resized(image: Image.Image, size_for: Callable[[Size], Size]) -> Image.Image:
-    if image.width * image.height > _MAX_PIXELS:
-        raise _RefusalError(_TOO_LARGE)
-    decoded, frame = image, None
-    if isinstance(image, JpegImageFile):
-        decoded, frame = _reduced_jpeg(image, size_for(image.size))
-    decoded.load()
-    # Read after loading: the TIFF and HEIC decoders turn the image and clear the tag themselves.
-    turn = _TURN_UPRIGHT.get(image.getexif().get(_ORIENTATION_TAG, 1))
-    small = _scaled(with_plain_channels(decoded), size_for(image.size), frame)
-    small = to_srgb(small, image.info.get("icc_profile"))
-    return small if turn is None else small.transpose(turn)
 
 
 def _reduced_jpeg(image: JpegImageFile, wanted: Size) -> tuple[Image.Image, Extent]:

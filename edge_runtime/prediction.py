@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from edge_runtime.refusal import ADVICE
-from edge_runtime.triage import Triage
+from edge_runtime.triage import PhotoType, Triage
 
 if TYPE_CHECKING:
     import numpy as np
@@ -36,7 +36,7 @@ class Timing(NamedTuple):
 
 @dataclass(frozen=True)
 class Prediction:
-    """An `unassessable` photo has None for `top` and for the three fields after it."""
+    """An `unassessable` photo has None for `top` and for the four fields after it."""
 
     image: str
     model: str
@@ -49,6 +49,7 @@ class Prediction:
     """Also None for a model that was not told which of its labels are malignant."""
     candidates: tuple[str, ...] | None
     """The conformal set, the likeliest first."""
+    photo_type: PhotoType | None
     triage: Triage
     flags: tuple[str, ...]
     scores: Mapping[str, float] = field(repr=False)
@@ -93,6 +94,7 @@ class Prediction:
             "probabilities": self.probabilities and dict(self.probabilities),
             "malignant_probability": self.malignant_probability,
             "candidates": self.candidates and list(self.candidates),
+            "photo_type": self.photo_type,
             "triage": self.triage,
             "flags": list(self.flags),
             "advice": self.advice,

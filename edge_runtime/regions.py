@@ -22,18 +22,18 @@ def featureless(pixels: Pixels) -> Pixels:
     return np.asarray(Image.fromarray(pixels).filter(blur))
 
 
-def detail_of(pixels: Pixels) -> NDArray[np.float64]:
+def detail_of(pixels: Pixels, hidden: Pixels) -> NDArray[np.float64]:
     """For each cell of the grid, how much hiding it would change; never zero."""
-    return np.abs(_cells(pixels) - _cells(featureless(pixels))).mean(1).reshape(GRID, GRID) + 2
+    return np.abs(_cells(pixels) - _cells(hidden)).mean(1).reshape(GRID, GRID) + 2
 
 
-def regions_of(pixels: Pixels, count: int) -> NDArray[np.intp]:
+def regions_of(pixels: Pixels, detail: NDArray[np.float64], count: int) -> NDArray[np.intp]:
     """A region's number for each cell of the grid.
 
     Regions follow colour, and are small where hiding removes the most. Plain skin would waste
     the budget.
     """
-    colours, weights = _cells(pixels), detail_of(pixels).ravel()
+    colours, weights = _cells(pixels), detail.ravel()
     places = np.indices((GRID, GRID)).reshape(2, -1).T
     points = np.hstack([places, _COLOUR_WEIGHT * colours])
     centres, distances = [], np.ones(len(points)) * GRID**2
@@ -49,9 +49,9 @@ def regions_of(pixels: Pixels, count: int) -> NDArray[np.intp]:
 
 
 class Masker:
-    def __init__(self, pixels: Pixels, regions: NDArray[np.intp]) -> None:
+    def __init__(self, pixels: Pixels, hidden: Pixels, regions: NDArray[np.intp]) -> None:
         self._pixels, self._regions = pixels, regions
-        self._change = pixels ^ featureless(pixels)
+        self._change = pixels ^ hidden
 
     def showing(self, shown: NDArray[np.bool_]) -> Pixels:
         """The photo with only these regions left as they are."""

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from edge_runtime.classifier import Classifier
 from edge_runtime.engine import AnyEngine
 from edge_runtime.extras import require_extra
+from edge_runtime.framing import Box, placed
 from edge_runtime.parallel import map_ahead
-from edge_runtime.photo import PhotoSource, prepare
+from edge_runtime.photo import PhotoSource, prepare_and_measure
 from edge_runtime.progress import track
-from edge_runtime.regions import Masker, detail_of, regions_of
+from edge_runtime.regions import Masker, detail_of, featureless, regions_of
 
 MIN_BUDGET, MAX_BUDGET = 64, 20_000
 _SMALL_MODEL_BUDGET, _LARGE_MODEL_BUDGET = 300, 200
@@ -38,6 +39,7 @@ class RegionValues:
     values: NDArray[np.float64]
     """A grid over the upright photo. Within a region, cells with more detail get more of it."""
     regions: NDArray[np.intp]
+    """Each cell's region, or -1 in a surround that was trimmed."""
 
 
 def default_budget(classifier: Classifier) -> int:
@@ -61,11 +63,17 @@ def explain_regions(
     budget = default_budget(classifier) if budget is None else budget
     if not MIN_BUDGET <= budget <= MAX_BUDGET:
         raise ValueError(f"budget must be from {MIN_BUDGET} to {MAX_BUDGET}, not {budget}")
-    pixels = prepare(photo, classifier.info.input_size)
-    labels = classifier.info.labels
-    index = labels.index(label) if label in labels else classifier.predict(pixels).index_of(label)
-    regions = regions_of(pixels, min(max(budget // _RUNS_A_REGION, _FEWEST_REGIONS), _MOST_REGIONS))
-    masker, engine_for_thread = Masker(pixels, regions), classifier.runner.engines_for_batch()
+    info = classifier.info
+    pixels, box, _ = prepare_and_measure(photo, info.input_size, info.framing)
+    labels = info.labels
+    index = labels.index(label) if label in labels else classifier.predict(photo).index_of(label)
+    count = min(max(budget // _RUNS_A_REGION, _FEWEST_REGIONS), _MOST_REGIONS)
+    detail = detail_of(pixels, hidden := featureless(pixels))
+    regions = regions_of(pixels, detail, count)
+    masker, engine_for_thread = (
+        Masker(pixels, hidden, regions),
+        classifier.runner.engines_for_batch(),
+    )
 
     def run(engine: AnyEngine, shown: NDArray[np.bool_]) -> float:
         return float(engine.run(masker.showing(shown)).probabilities[index])
@@ -79,9 +87,20 @@ def explain_regions(
         return track(results, "SHAP", len(coalitions)) if progress else results
 
     base, values = shapley_values(game, int(regions.max()) + 1, budget, seed)
-    shares = np.sqrt(detail_of(pixels))
+    shares = np.sqrt(detail)
     grid = (values / np.bincount(regions.ravel(), shares.ravel()))[regions] * shares
-    return RegionValues(labels[index], base + float(values.sum()), base, grid, regions)
+    probability = base + float(values.sum())
+    return RegionValues(labels[index], probability, base, placed(grid, box), _whole(regions, box))
+
+
+def _whole(regions: NDArray[np.intp], box: Box) -> NDArray[np.intp]:
+    centres = (np.arange(len(regions)) + 0.5) / len(regions)
+    rows, columns = (
+        np.floor((centres - start) / (end - start) * len(regions)).astype(np.intp)
+        for start, end in ((box.top, box.bottom), (box.left, box.right))
+    )
+    framed = np.pad(regions, 1, constant_values=-1)
+    return framed[np.ix_(rows.clip(-1, len(regions)) + 1, columns.clip(-1, len(regions)) + 1)]
 
 
 def shapley_values(

@@ -75,7 +75,8 @@ def example():
 
 @pytest.fixture(scope="session")
 def classifier():
-    return Classifier()
+    """The quick model. tests/edge_runtime/test_default_model.py holds `plus` to its promises."""
+    return Classifier("lite")
 
 
 @pytest.fixture(scope="session")

@@ -50,7 +50,8 @@ def test_a_plain_install_answers_without_tensorflow(
     program = installed(requirement, tmp_path / "environment")
     assert not list(tmp_path.glob("environment/lib/*/site-packages/tensorflow*"))
     done = edge_derm("infer", example, "--json", "--explain", "gradcam", program=program)
-    assert (done.status, done.lines[0]["top"]) == (0, "nv")
+    assert (done.status, done.lines[0]["model"], done.lines[0]["flags"]) == (0, "plus-int8", [])
+    assert source == "git" or requirement.stat().st_size < 100e6
     scored = edge_derm("evaluate", "lite", "--data", synthetic_data, program=program)
     assert scored.out.split()[:2] == ["images", "91"]
     for command in (["train", "lite", "--data", "."], ["convert"]):

@@ -26,6 +26,8 @@ THIS_PYTHON = "{}.{}".format(*sys.version_info)
 ARM_PARTS = {"cortex-a72": "0xd08", "cortex-a76": "0xd0b"}
 DEBIAN_SOURCES = Path("/etc/apt/sources.list.d/debian.sources")
 
+INFER = ("infer", "--model", "lite", "--json")
+
 
 def output_of(*command, **settings):
     environment = os.environ | {"PYTHONPATH": ""} | settings
@@ -142,7 +144,7 @@ def test_infer_runs_on_tflite_runtime_as_in_termux(edge_derm, tools, classifier,
     output_of(*uv, "pip", "install", "--python", python, "--no-deps", ROOT)
     program = tmp_path / "bin/edge-derm"
     # This older runtime rounds int8 less like LiteRT than any processor or GPU does.
-    assert_same_answers(output_of(program, "infer", *photos, "--json"), classifier, photos, 0.05)
+    assert_same_answers(output_of(program, *INFER, *photos), classifier, photos, 0.05)
     report = {
         row["subject"]: row
         for row in map(json.loads, output_of(program, "doctor", "--json").splitlines())
@@ -212,5 +214,5 @@ def test_the_aarch64_wheel_agrees_with_this_machine(
     shown = "import platform, ai_edge_litert as a; print(platform.machine(), a.__version__)"
     print(runtime := output_of(*arm, "-c", shown, PYTHONPATH=str(site)))
     assert runtime.startswith("aarch64 2.")
-    infer = (*arm, "-m", "edge_runtime", "infer", "--json", "--threads", 1, *photos)
+    infer = (*arm, "-m", "edge_runtime", *INFER, "--threads", 1, *photos)
     assert_same_answers(output_of(*infer, PYTHONPATH=str(site)), classifier, photos)

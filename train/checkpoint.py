@@ -17,9 +17,9 @@ from train.weights import assign_weights, changes_since, followed_by
 if TYPE_CHECKING:
     import keras
 
-FORMAT_VERSION = 2
-# Format 2 added adapters and optional fields, so format 1 is read as it is.
-_READABLE_VERSIONS = ("1", "2")
+FORMAT_VERSION = 3
+# Each format only added to the one before: adapters in 2, and optional fields in 2 and 3.
+_READABLE_VERSIONS = ("1", "2", "3")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Checkpoint:
     run: Run
     split: Split
     weights: Arrays
-    data_path: Path | None
+    data_paths: tuple[Path, ...]
     """Where the data lay during training: the default for `convert --data`."""
 
     def save(self, path: Path, on_top_of: str | None = None) -> None:
@@ -36,7 +36,7 @@ class Checkpoint:
             "format_version": str(FORMAT_VERSION),
             "run": json.dumps(asdict(self.run)),
             "split": self.split.to_json(),
-            "data_path": str(self.data_path or ""),
+            "data_path": "\n".join(map(str, self.data_paths)),
         }
         weights = self.weights
         if on_top_of:
@@ -56,7 +56,7 @@ class Checkpoint:
             weights = followed_by(cls.load(text["on_top_of"]).weights, weights)
         try:
             run, split = Run.from_json(text["run"]), Split.from_json(text["split"])
-            return cls(run, split, weights, Path(text["data_path"]) if text["data_path"] else None)
+            return cls(run, split, weights, tuple(map(Path, text["data_path"].splitlines())))
         except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{path}: the checkpoint's description is damaged") from error
 

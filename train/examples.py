@@ -10,23 +10,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.datasets import Sample
-from edge_runtime.datasets.pixels import read_pixels
+from edge_runtime.datasets.pixels import read_pixels, truth_of
 from edge_runtime.files import blaming
+from edge_runtime.framing import Framing
 from edge_runtime.metrics import Truth
 from edge_runtime.progress import track
 from train.architecture import INPUT_SIDE
+from train.run import Run
 
 
 @dataclass(frozen=True)
 class Examples:
     inputs: NDArray[Any]
     truth: Truth
+    sources: NDArray[np.int64]
+    """A number for each image's camera or clinic."""
 
 
-def decode(samples: Sequence[Sample], scratch_folder: Path) -> NDArray[np.uint8]:
+def read_examples(samples: Sequence[Sample], run: Run, scratch_folder: Path) -> Examples:
+    sources = [sample.camera for sample in samples]
+    return Examples(
+        _decoded(samples, run.framing, scratch_folder),
+        truth_of(samples, run.labels),
+        np.unique(sources, return_inverse=True)[1],
+    )
+
+
+def _decoded(
+    samples: Sequence[Sample], framing: Framing, scratch_folder: Path
+) -> NDArray[np.uint8]:
     """Every image decoded once, on disk so that a data set may be larger than memory."""
     with blaming(scratch_folder), tempfile.TemporaryFile(dir=scratch_folder) as file:
-        for pixels in track(read_pixels(samples, INPUT_SIDE), "Reading images", len(samples)):
+        images = read_pixels(samples, INPUT_SIDE, framing)
+        for pixels in track(images, "Reading images", len(samples)):
             file.write(pixels.tobytes())
         file.flush()
         return np.memmap(file, np.uint8, "r", shape=(len(samples), INPUT_SIDE, INPUT_SIDE, 3))

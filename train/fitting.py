@@ -33,6 +33,7 @@ class Job:
 
     recipe: Recipe
     labels: tuple[str, ...]
+    malignant: tuple[str, ...]
     train: Examples
     validation: Examples
     backend: Backend
@@ -41,7 +42,7 @@ class Job:
     history: History
 
     def calibration(self, validation_logits: NDArray[np.float32]) -> Calibration:
-        prior = np.bincount(self.train.truth) ** self.recipe.prior_power
+        prior = np.bincount(self.train.truth[self.train.truth >= 0]) ** self.recipe.prior_power
         return fit_calibration(validation_logits, self.validation.truth, prior)
 
 
@@ -72,7 +73,8 @@ class _Fitting:
     def __init__(self, stage: str, learner: Learner, job: Job) -> None:
         self._stage, self._learner, self._job = stage, learner, job
         seed = job.recipe.seed << 32 | zlib.crc32(stage.encode())
-        self._batches = Batches(job.train, job.recipe, job.backend.replicas, seed)
+        is_malignant = np.isin(job.labels, job.malignant)
+        self._batches = Batches(job.train, is_malignant, job.recipe, job.backend.replicas, seed)
         self._path = job.folder / f"{stage}.safetensors"
         self._progress = _Progress()
         self._best: Arrays = {}
@@ -85,11 +87,12 @@ class _Fitting:
 
     def run(self) -> Fitted:
         progress, batches = self._progress, self._batches
+        steps_between = batches.per_epoch * self._job.recipe.validate_every
         remaining = range(batches.steps if progress.finished else progress.step, batches.steps)
         for step in track(remaining, f"Training {self._stage}"):
             self._pending_losses.append(self._learner.learn(*batches.at(step), step, batches.steps))
             progress.step = step + 1
-            if progress.step % batches.per_epoch == 0:
+            if progress.step % steps_between == 0 or progress.step == batches.steps:
                 self._end_epoch(progress.step // batches.per_epoch)
             if progress.finished or time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
                 self._save()
@@ -118,8 +121,9 @@ class _Fitting:
             self._best = {**self._learner.weights(), "validation_logits": logits}
         progress.rows.append(row)
         job.history.record(self._stage, progress.rows)
-        # By the last epoch alone, since the first one includes compiling.
-        pace = progress.seconds - (progress.rows[-2]["seconds"] if epoch > 1 else 0)
+        # By the last stretch alone, since the first one includes compiling.
+        before = progress.rows[-2] if len(progress.rows) > 1 else {"seconds": 0, "epoch": 0}
+        pace = (progress.seconds - before["seconds"]) / (epoch - before["epoch"])
         left = timedelta(seconds=round(pace * (job.recipe.epochs - epoch)))
         note(
             f"{self._stage} {epoch}/{job.recipe.epochs}  loss {loss:.3f}  validation: "

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
+from edge_runtime.labels import canonical_label
 from train.checkpoint import Checkpoint
 from train.tensor_file import Arrays
 from train.weights import named_variables, variable_name
@@ -20,6 +21,7 @@ def inherited_weights(network: keras.Model, labels: Sequence[str], start: Checkp
     }
     kernel, bias = weights.pop("logits/kernel"), weights.pop("logits/bias")
     if len(kernel) == variables["logits/kernel"].shape[0]:
-        same_label = np.equal.outer(np.array(start.run.labels), np.array(labels)).astype(np.float32)
+        before = np.array([canonical_label(label) for label in start.run.labels])
+        same_label = np.equal.outer(before, np.array(labels)).astype(np.float32)
         weights |= {"logits/kernel": kernel @ same_label, "logits/bias": bias @ same_label}
     return weights

@@ -92,20 +92,24 @@ class Learner:
     def _scaled_loss(
         self, fixed: Values, statistics: Tensor, shared: Batch, learned: Tensor, each: Batch
     ) -> tuple[Tensor, Tensor]:
-        recipe, inputs, truth = self._recipe, each["inputs"], each["truth"]
+        recipe, inputs = self._recipe, each["inputs"]
         if "grain" in shared:
             inputs = self._backend.fused(apply_changes)(inputs, each, shared["grain"])
         shown = inputs = ops.cast(inputs, "float32")
         if "originals" in each:  # The student learns to see through what the camera changed.
             shown = self._backend.fused(warped)(each["originals"], each, inputs.shape[1])
         if recipe.mixup:
-            mixed = (_mixed_with_next(rows, each["mixed"]) for rows in (inputs, shown, truth))
-            inputs, shown, truth = mixed
+            inputs, shown = (_mixed_with_next(rows, each["mixed"]) for rows in (inputs, shown))
         values = self._parameters.values(learned, statistics, fixed)
         values.append((self._model.get_layer("dropout").seed_generator.state, shared["seed"]))
         with keras.StatelessScope(values) as scope:
             logits = self._model(inputs, training=True)
-        loss = _cross_entropy(truth, logits + shared["offsets"])
+        adjusted = logits + each["offsets"]
+        losses = _surprise(each["possible"], adjusted)
+        if recipe.mixup:
+            of_next = _surprise(ops.roll(each["possible"], 1, axis=0), adjusted)
+            losses = _towards(losses, of_next, each["mixed"])
+        loss = ops.mean(losses)
         if self._teacher:
             with keras.StatelessScope(fixed):
                 taught = ops.softmax(self._teacher(shown, training=False) / recipe.temperature)
@@ -158,3 +162,8 @@ def _mixed_with_next(rows: Tensor, shares: Tensor) -> Tensor:
 
 def _cross_entropy(targets: Tensor, logits: Tensor) -> Tensor:
     return -ops.mean(ops.sum(targets * ops.log_softmax(logits), axis=1))
+
+
+def _surprise(possible: Tensor, logits: Tensor) -> Tensor:
+    """Cross-entropy where the truth is one of the classes marked, such as any benign one."""
+    return ops.logsumexp(logits, axis=1) - ops.logsumexp(logits + 1e4 * (possible - 1), axis=1)

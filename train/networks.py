@@ -4,7 +4,8 @@ import keras
 from keras import KerasTensor, layers
 
 from train.architecture import INPUT_SIDE, Architecture
-from train.backbones import hub_backbone
+from train.backbones import hub_backbone, normaliser
+from train.convnext import convnext_tiny, load_convnext_weights
 from train.fusion import FUSION_MODELS, Branches
 from train.mobilenets import MOBILENETS, load_timm_weights
 from train.pretrained import WeightSource
@@ -17,6 +18,9 @@ def build(
     if architecture.model == "lite":
         pixels = keras.Input((None, None, 3), name="pixels")  # It trains at two sizes.
         last_map = _lite(pixels, architecture, source, restoring)
+    elif architecture.model == "plus":
+        pixels = keras.Input((None, None, 3), name="pixels")
+        last_map = _plus(pixels, architecture, source)
     else:
         pixels = keras.Input((INPUT_SIDE, INPUT_SIDE, 3), name="pixels")
         last_map = FUSION_MODELS[architecture.model](Branches(pixels, architecture, source))
@@ -48,3 +52,10 @@ def _lite(
     # One mean and deviation for all channels keeps each of the 256 levels exact in int8.
     scale, offset = (1 / 255, 0) if architecture.unit_pixels else (1 / 58, -114 / 58)
     return backbone(layers.Rescaling(scale, offset, dtype="float32", name="normalise")(pixels))
+
+
+def _plus(pixels: KerasTensor, architecture: Architecture, source: WeightSource) -> KerasTensor:
+    load_convnext_weights(backbone := convnext_tiny(), source.weights(architecture.backbone))
+    x = backbone(normaliser(architecture.backbone, "convnext", architecture.unit_pixels)(pixels))
+    # ConvNeXt normalises after the average. This is linear, so the class maps stay exact.
+    return layers.BatchNormalization(epsilon=1e-5, name="last_norm")(x)

@@ -13,7 +13,7 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
-from train.architecture import BRANCHES
+from train.architecture import ADAPTED_BACKBONES
 from train.backends import Tensor
 from train.recipes import Recipe
 from train.tensor_file import Arrays
@@ -30,17 +30,20 @@ class Parameters:
     """Covers the trainable layers of `model`, whose own variables are never changed."""
 
     def __init__(self, model: keras.Model, recipe: Recipe) -> None:
-        changing = {
-            id(variable) for layer in model.layers if layer.trainable for variable in layer.weights
-        }
-        self._variables = {n: v for n, v in named_variables(model).items() if id(v) in changing}
+        frozen_layers = [layer for layer in model._flatten_layers() if not layer.trainable]
+        frozen = {id(variable) for layer in frozen_layers for variable in layer.weights}
+        self._variables = {n: v for n, v in named_variables(model).items() if id(v) not in frozen}
         random = np.random.default_rng(recipe.seed)
         self._learned: Arrays = {}
         self._statistics: Arrays = {}
         for name, variable in self._variables.items():
             if variable.name.startswith("moving_"):
                 self._statistics[name] = variable.numpy()
-            elif recipe.rank and variable.name == "kernel" and name.split("/")[0] in BRANCHES:
+            elif (
+                recipe.rank
+                and variable.name == "kernel"
+                and name.split("/")[0] in ADAPTED_BACKBONES
+            ):
                 inputs, outputs = _as_matrix(variable.shape)
                 self._learned[name + DOWN] = random.normal(0, inputs**-0.5, (inputs, recipe.rank))
                 self._learned[name + UP] = np.zeros((recipe.rank, outputs))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from edge_runtime.errors import EdgeDermError
-from train.architecture import LITE_BACKBONES, RESNETS, Architecture
+from train.architecture import LITE_BACKBONES, PLUS_BACKBONES, RESNETS, Architecture
 from train.recipe_files import read_recipe
 from train.recipes import Recipe
 from train.run import Run
@@ -23,17 +23,17 @@ def plan_recipe(
     if not recipe.epochs and "epochs" in given:  # The head is all that there is to train.
         given["head_epochs"] = given.pop("epochs")
     recipe = replace(recipe, **given)  # type: ignore[arg-type]
-    if not recipe.epochs and (model in _STUDENTS or recipe.joint):
+    if not recipe.epochs and (model in (*_STUDENTS, "plus") or recipe.joint):
         raise EdgeDermError(f"--recipe: {model} is trained whole here, so epochs must be 1 or more")
-    if recipe.small_share and (model != "lite" or taught):
-        raise EdgeDermError("--recipe: small_share is only for lite with no teacher")
+    if recipe.small_share and (model not in ("lite", "plus") or taught):
+        raise EdgeDermError("--recipe: small_share is only for lite and plus with no teacher")
     return recipe
 
 
 def plan_architecture(
     model: str, backbone: str | None, recipe: Recipe, start: Run | None
 ) -> Architecture:
-    choices = LITE_BACKBONES if model == "lite" else RESNETS
+    choices = {"lite": LITE_BACKBONES, "plus": PLUS_BACKBONES}.get(model, RESNETS)
     if backbone not in (None, *choices):
         raise EdgeDermError(f"--backbone {backbone}: {model} takes {', '.join(choices)}")
     vit_blocks = (recipe.full_vit_blocks, recipe.pooled_vit_blocks) if model == "fm6-fast" else ()

@@ -30,6 +30,9 @@ PRETRAINED = {
         mean=(0.5, 0.5, 0.5),
         deviation=(0.5, 0.5, 0.5),
     ),
+    "convnext_tiny": Pretrained(
+        "timm/convnext_tiny.fb_in22k_ft_in1k", "bc48a87f119bae1b06418f5340bfa97ef75d4609"
+    ),
     "mobilenet_v3_large": Pretrained(
         "timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7"
     ),

@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass
 
+from edge_runtime.framing import Framing
+from edge_runtime.triage import PhotoType
 from train.architecture import Architecture
 from train.recipes import Recipe
 
@@ -19,6 +21,8 @@ class Run:
     started_from: str | None = None
     """A released model's name or a checkpoint's path, as `teacher` is."""
     teacher: str | None = None
+    framing: Framing = "whole"
+    photo_types: tuple[PhotoType, ...] = ("dermoscopy",)
 
     @classmethod
     def from_json(cls, text: str) -> "Run":

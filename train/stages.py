@@ -9,6 +9,7 @@ from keras import KerasTensor, layers
 
 from train import networks
 from train.architecture import CNN_BRANCHES
+from train.convnext import prepare_for_tuning
 from train.fitting import Fitted, Job, fit
 from train.map_cache import MapCache
 from train.weights import assign_weights, followed_by
@@ -21,7 +22,10 @@ def train_network(network: keras.Model, teacher: keras.Model | None, job: Job) -
     if network.name == "fm6-fast":
         for layer in network.layers:
             layer.trainable = layer.name in ("vit", "logits")
-    if network.name in ("lite", "fm6-fast") or job.recipe.joint:
+    if network.name == "plus":
+        backbone, recipe = network.get_layer("convnext"), job.recipe
+        prepare_for_tuning(backbone, recipe.frozen_stages, recipe.stochastic_depth)
+    if network.name in ("lite", "plus", "fm6-fast") or job.recipe.joint:
         return fit(network.name, networks.up_to(network, "logits"), job, teacher)
     if not job.recipe.epochs:
         return _head(network, job)

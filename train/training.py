@@ -9,12 +9,11 @@ from pathlib import Path
 import keras
 
 from edge_runtime.datasets import Dataset, Split
-from edge_runtime.datasets.pixels import truth_of
 from edge_runtime.progress import note
 from train import networks, run_folder
 from train.backends import Backend, open_backend
 from train.checkpoint import Checkpoint
-from train.examples import Examples, decode
+from train.examples import read_examples
 from train.fitting import Job
 from train.history import History
 from train.inheritance import inherited_weights
@@ -49,7 +48,7 @@ def train_model(
     weights = followed_by(inherited, fitted.weights)
     if run.architecture.model != "fm6-fast":  # It is meant to give its teacher's probabilities.
         weights = job.calibration(fitted.validation_logits).of_weights(weights)
-    checkpoint = Checkpoint(run, split, weights, dataset.source.resolve())
+    checkpoint = Checkpoint(run, split, weights, tuple(path.resolve() for path in dataset.sources))
     if backend.worker == 0:
         checkpoint.save(out / CHECKPOINT_FILE)
     backend.agreed(0)  # No worker clears up before the checkpoint is safe.
@@ -69,14 +68,13 @@ def _precision_of(backend: Backend) -> Iterator[None]:
 def _job(run: Run, dataset: Dataset, split: Split, out: Path, backend: Backend) -> Job:
     # Decode first: a bad image stops the run before it has claimed the folder or taken any time.
     out.mkdir(parents=True, exist_ok=True)
-    train, validation = (
-        Examples(decode(samples, out), truth_of(samples, run.labels))
-        for samples in (split.samples(dataset, "train"), split.samples(dataset, "validation"))
-    )
+    train = read_examples(split.samples(dataset, "train"), run, out)
+    diagnosed = [s for s in split.samples(dataset, "validation") if s.label in run.labels]
+    validation = read_examples(diagnosed, run, out)
     folder = out / run_folder.UNFINISHED_FOLDER
     if backend.worker == 0:
         run_folder.claim(out, run, dataset, split)
     backend.agreed(0)  # The first worker must find the folder as it was.
     folder.mkdir(exist_ok=True)
     history = History(None if backend.worker else out)
-    return Job(run.recipe, run.labels, train, validation, backend, folder, history)
+    return Job(run.recipe, run.labels, run.malignant, train, validation, backend, folder, history)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge_runtime.errors import ModelError
-from train.architecture import BRANCHES
+from train.architecture import ADAPTED_BACKBONES
 from train.tensor_file import Arrays
 
 if TYPE_CHECKING:
@@ -16,7 +16,9 @@ DOWN, UP = "/down", "/up"
 
 def named_variables(model: "keras.Model") -> dict[str, "keras.Variable"]:
     return {
-        f"{layer.name}/{variable.path}" if layer.name in BRANCHES else variable.path: variable
+        f"{layer.name}/{variable.path}"
+        if layer.name in ADAPTED_BACKBONES
+        else variable.path: variable
         for layer in model.layers
         for variable in layer.weights
     }

@@ -65,7 +65,7 @@ def peers(
         raise ModelError(f"{other.path}: its labels are not those of {model}")
     if len({each.title for each in own}) < len(own):
         raise EdgeDermError("--ours: two of the models have the same name")
-    dataset, info = read_and_report(data), read_info(own[0].path)
+    dataset, info = read_and_report(*data), read_info(own[0].path)
     splits = [checkpoint.split, *(read_split(each.path) for each in own)]
     samples = unseen_samples(dataset, splits, [info.labels])[:images]
     drawn = classes_in_turn(checkpoint.split.samples(dataset, "train"), 0, calibration)

@@ -25,7 +25,7 @@ def samples_to_score(data: Path, models: Sequence[Model], most: int | None) -> l
     labels = [model.info.labels for model in models]
     samples = unseen_samples(read_and_report(data), splits, labels)[:most]
     # A bad photo fails now, and not after the timing.
-    deque(track(read_pixels(samples, 8), "Checking the photos", len(samples)), maxlen=0)
+    deque(track(read_pixels(samples, 8, "whole"), "Checking the photos", len(samples)), maxlen=0)
     return samples
 
 
@@ -43,7 +43,9 @@ def choose_photos(
         photos = [sample.path for sample in samples[:_MOST_PHOTOS]]
     else:
         photos = spread(photos_in(given), _MOST_PHOTOS) if given.is_dir() else [given]
-    shortest = min(prepare_and_measure(photo, 8)[1] for photo in photos)  # A bad one fails now.
+    shortest = min(
+        prepare_and_measure(photo, 8).short_side for photo in photos
+    )  # A bad one fails now.
     digest = hashlib.sha256()
     for photo in photos:
         digest.update(photo.read_bytes())

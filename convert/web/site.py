@@ -57,7 +57,7 @@ def _manifest(info: ModelInfo) -> dict[str, Any]:
     return {
         "name": f"edge-derm ({info.name})",
         "short_name": "edge-derm",
-        "description": f"Classifies dermoscopy photos. {NOTICE}",
+        "description": f"Classifies photos of skin lesions. {NOTICE}",
         "start_url": ".",
         "display": "standalone",
         "theme_color": "#0b5a73",

@@ -15,14 +15,13 @@ from edge_runtime.cli import reports
 from edge_runtime.cli.options import (
     DelegateOption,
     DelegateSettingsOption,
-    ModelOption,
     ThreadsOption,
     key_values,
 )
 from edge_runtime.cli.results import Result, answered, as_one_lesion
 from edge_runtime.errors import EdgeDermError, PhotoError
 from edge_runtime.folders import files_under, is_photo
-from edge_runtime.model_store import DEFAULT_MODEL
+from edge_runtime.model_store import DEFAULT_MODEL, QUICK_MODEL
 from edge_runtime.photo import PhotoSource, read_stream
 from edge_runtime.progress import track
 from edge_runtime.shapley import MAX_BUDGET, MIN_BUDGET
@@ -36,7 +35,13 @@ def infer(
         list[str] | None,
         typer.Argument(metavar="PATH...", help="Photos, folders, or - for standard input."),
     ] = None,
-    model: ModelOption = DEFAULT_MODEL,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="plus (the default), lite (with --cascade), fm6, fm6-fast or a model file.",
+        ),
+    ] = None,
     delegate: DelegateOption = "auto",
     delegate_option: DelegateSettingsOption = None,
     threads: ThreadsOption = None,
@@ -79,7 +84,7 @@ def infer(
         typer.Option(metavar="NAME|FILE", help="A larger model to ask where --model is unsure."),
     ] = None,
 ) -> None:
-    """Classify dermoscopic photos."""
+    """Classify photos of skin lesions."""
     paths = paths or []
     if not paths and camera is None:
         raise EdgeDermError("give a photo, a folder or --camera")
@@ -92,7 +97,9 @@ def infer(
     options = key_values(delegate_option or [])
     classifiers = [
         Classifier(name, threads=threads, delegate=delegate, delegate_options=options, flips=flips)
-        for name in ([model] if cascade is None else [model, cascade])
+        for name in (
+            [model or DEFAULT_MODEL] if cascade is None else [model or QUICK_MODEL, cascade]
+        )
     ]
     answerer = classifiers[0] if cascade is None else Cascade(*classifiers)
     figures = None

@@ -8,7 +8,7 @@ from edge_runtime.classifier import MAX_THREADS
 from edge_runtime.errors import EdgeDermError
 
 ModelOption = Annotated[
-    str, typer.Option(metavar="NAME|FILE", help="lite, fm6, fm6-fast or a model file.")
+    str, typer.Option(metavar="NAME|FILE", help="plus, lite, fm6, fm6-fast or a model file.")
 ]
 DelegateOption = Annotated[
     str, typer.Option(metavar="auto|cpu|gpu|npu|LIBRARY", help="Where to run the model.")

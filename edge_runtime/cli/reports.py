@@ -25,6 +25,8 @@ def print_readable(prediction: Prediction, extra: Mapping[str, Any]) -> None:
     malignant = prediction.malignant_probability
     risk = "" if malignant is None else f" (probability of malignancy {malignant:.1%})"
     lines = [f"triage: {prediction.triage}{risk}"]
+    if prediction.photo_type == "close_up":
+        lines.append("judged as a close-up, which shows less than dermoscopy does")
     width = max(map(len, prediction.scores))
     for label, probability in prediction.differential:
         bar = "#" * round(probability * _BAR_WIDTH)
@@ -69,8 +71,11 @@ def print_footer(models: Sequence[ModelInfo]) -> None:
 
 @contextmanager
 def isic_csv(path: Path, labels: Sequence[str]) -> Iterator[Callable[[Prediction], None]]:
-    """Yield a function that adds a prediction to a table in the ISIC challenge's format."""
-    is_isic = set(labels) == set(ISIC_COLUMN_ORDER)
+    """Yield a function that adds a prediction to a table in the ISIC challenge's format.
+
+    That has no column for SCC, which joins its precursors under AKIEC.
+    """
+    is_isic = set(labels) - {"scc"} == set(ISIC_COLUMN_ORDER)
     columns = ISIC_COLUMN_ORDER if is_isic else labels
     seen: set[str] = set()
     with writing_csv(path, ["image", *(c.upper() if is_isic else c for c in columns)]) as write_row:
@@ -79,6 +84,9 @@ def isic_csv(path: Path, labels: Sequence[str]) -> Iterator[Callable[[Prediction
             stem = Path(prediction.image).stem
             name = prediction.image if stem in seen else stem
             seen.add(stem)
-            write_row([name, *(prediction.scores[column] for column in columns)])
+            scores = dict(prediction.scores)
+            if is_isic:
+                scores["akiec"] += scores.get("scc", 0)
+            write_row([name, *(scores[column] for column in columns)])
 
         yield add

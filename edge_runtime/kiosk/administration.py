@@ -207,6 +207,6 @@ def show_audit(
 def wording() -> None:
     """Print the pages' text. Translate it for `serve --wording`."""
     prepare()
-    from edge_runtime.kiosk.wording import ENGLISH
+    from edge_runtime.kiosk.wording import english
 
-    sys.stdout.buffer.write(ENGLISH.read_bytes())
+    sys.stdout.buffer.write(english().encode())

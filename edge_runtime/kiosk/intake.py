@@ -30,7 +30,9 @@ def take_in(
             raise RefusedError(422, "bad_photo", position=position, cause=error.cause) from error
         predictions.append(prediction := station.model.attempt(content))
         flags = list(prediction.flags) if prediction else [MODEL_FAILED]
-        photos.append(NewPhoto(Photo(*pixels.size, flags, gradcams(prediction)), jpeg, thumbnail))
+        photo_type = station.model.photo_type_of(prediction)
+        photo = Photo(*pixels.size, flags, gradcams(prediction), photo_type)
+        photos.append(NewPhoto(photo, jpeg, thumbnail))
     case, is_new = cases.add(
         station.store,
         details,

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import get_args
 
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import ModelError, PhotoError
@@ -16,6 +17,7 @@ from edge_runtime.kiosk.settings import Settings
 from edge_runtime.model_file import graph_identity
 from edge_runtime.model_store import find_model
 from edge_runtime.prediction import Prediction
+from edge_runtime.triage import PhotoType
 
 _WORKERS = 2  # One decodes while the other runs the model.
 
@@ -46,6 +48,16 @@ class Model:
             log.error("%s\nCases are taken without the model, and all go to a clinician.", error)
         else:
             self.version, self.is_working = version_of(path), True
+
+    @property
+    def photo_types(self) -> tuple[PhotoType, ...]:
+        """What patients are asked for. With no model, a clinician takes either."""
+        return self.classifier.info.photo_types if self.classifier else get_args(PhotoType)
+
+    def photo_type_of(self, prediction: Prediction | None) -> PhotoType | None:
+        """None for a photo with no answer, unless only one kind is asked for."""
+        asked = self.photo_types[0] if len(self.photo_types) == 1 else None
+        return (prediction.photo_type if prediction else None) or asked
 
     def submit(self, read: Callable[[], bytes]) -> Future[Prediction]:
         """The photo is read when its turn comes, so that a line of waiting ones takes no memory."""

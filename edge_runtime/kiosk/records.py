@@ -5,7 +5,7 @@ from typing import Literal
 
 from edge_runtime.kiosk.forms import Details
 from edge_runtime.labels import MALIGNANT
-from edge_runtime.triage import Triage
+from edge_runtime.triage import PhotoType, Triage
 
 Status = Literal["waiting", "answered", "told"]
 Grid = list[list[float]]
@@ -51,6 +51,8 @@ class Photo:
     height: int
     flags: list[str] = field(default_factory=list)
     gradcam: dict[str, Grid] = field(default_factory=dict)
+    photo_type: PhotoType | None = "dermoscopy"
+    """As the model judged it. Older stores hold none, and their kiosks asked for dermoscopy."""
 
 
 @dataclass(frozen=True)

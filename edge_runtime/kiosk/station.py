@@ -11,7 +11,7 @@ from edge_runtime.kiosk.store.database import Store
 from edge_runtime.kiosk.wording import load_wording
 from edge_runtime.labels import DIAGNOSES, MALIGNANT
 
-_COMMON = (*reversed(MALIGNANT), *DIAGNOSES)
+_COMMON = ("mel", *reversed(MALIGNANT), *DIAGNOSES)
 
 
 class Station:

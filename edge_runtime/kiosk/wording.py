@@ -1,25 +1,38 @@
 """Every sentence that the pages show comes from wording.toml, or from a translation of it."""
 
+import json
 import sys
 from pathlib import Path
 from string import Formatter
 
 from edge_runtime.errors import EdgeDermError
+from edge_runtime.labels import DIAGNOSES
+from edge_runtime.refusal import ADVICE
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
 
-ENGLISH = Path(__file__).with_name("wording.toml")
+_ENGLISH = Path(__file__).with_name("wording.toml")
 Wording = dict[str, dict[str, str]]
 # A clinic's own model may have labels and checks of its own.
 _OPEN_SECTIONS = ("diagnoses", "flags", "advice")
 
 
+def english() -> str:
+    """wording.toml, with the advice and the names of diagnoses that every front end shares."""
+    names = {label: name[0].upper() + name[1:] for label, name in DIAGNOSES.items()}
+    text = _ENGLISH.read_text(encoding="utf-8")
+    for heading, shared in {"[advice]\n": ADVICE, "[diagnoses]\n": names}.items():
+        lines = (f"{key} = {json.dumps(words)}\n" for key, words in shared.items())
+        text = text.replace(heading, heading + "".join(lines))
+    return text
+
+
 def load_wording(translation: Path | None = None) -> Wording:
     """English, under whatever `translation` replaces."""
-    wording = _read(ENGLISH)
+    wording = tomllib.loads(english())
     for section, texts in (_read(translation) if translation else {}).items():
         if section not in wording or not isinstance(texts, dict):
             raise EdgeDermError(f"{translation}: there is no section [{section}]")

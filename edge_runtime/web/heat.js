@@ -4,7 +4,7 @@
 //     photo  a URL, or a <canvas>, which is then moved into this element
 //     grid   rows of numbers that cover the whole photo, at any scale; null shows the photo alone
 //     scale  "gradcam" (default): viridis over the positive part, as `infer --explain` draws it
-//            "signed": purple below zero, orange above, clear at zero; for SHAP values
+//            "signed": blue below zero, orange above, clear at zero; for SHAP values
 //     words  { photo, opacity, low, legend, high, noMap }: the photo's text alternative, the
 //            slider's label, the legend's left end, middle and right end, and what is said in
 //            their place when the grid has no heat. Only `photo` without a grid.
@@ -27,7 +27,7 @@ const SCALES = {
     strength: (level) => 0.2 + 0.8 * level,
   },
   signed: {
-    stops: [[84, 39, 136], [153, 142, 195], [247, 247, 247], [253, 184, 99], [230, 97, 1]],
+    stops: [[5, 80, 170], [110, 170, 220], [245, 245, 245], [250, 170, 70], [215, 85, 0]],
     peak: (values) => Math.max(...values.map(Math.abs)),
     level: (share) => (share + 1) / 2,
     strength: (level) => Math.sqrt(Math.abs(2 * level - 1)),

@@ -227,3 +227,17 @@ def test_other_data_is_refused(edge_derm, synthetic_data):
     done = edge_derm("convert", "lite", "--data", synthetic_data)
     assert done.status == 2
     assert "holds none of the checkpoint's train images" in done.err
+
+
+def test_plus_is_rebuilt_without_data_and_its_companion_is_then_found(
+    edge_derm, example, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("EDGE_DERM_HOME", str(tmp_path / "store"))
+    done = edge_derm("convert", "plus", cwd=tmp_path)
+    assert done.status == 0 and "in 1 partition(s)" in done.out, done.err
+    shipped, rebuilt = Classifier(), Classifier(tmp_path / "plus-int8.tflite")
+    assert rebuilt.info.close_ups == shipped.info.close_ups
+    answer = shipped.predict(example)
+    assert rebuilt.predict(example).scores == pytest.approx(answer.scores, abs=0.01)
+    exact = open_companion(shipped).predict(example).class_maps
+    assert np.corrcoef(exact.ravel(), answer.class_maps.ravel())[0, 1] > 0.99

@@ -13,7 +13,9 @@ def outcomes(images):
     logits = random.normal(size=(images, 3)) + 1.7 * np.eye(3)[truth]
     probabilities = np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
     malignant = np.array([True, False, False])
-    return Outcomes(("mel", "nv", "bkl"), malignant, truth, probabilities, np.arange(images))
+    return Outcomes(
+        ("mel", "nv", "bkl"), malignant, truth, probabilities, np.arange(images), truth == 0
+    )
 
 
 def changed(before, rows, values):

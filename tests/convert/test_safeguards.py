@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,11 +9,12 @@ from scipy.ndimage import uniform_filter
 from convert import thresholds
 from convert.grafts import add_safeguards
 from convert.graph import Graph
-from convert.probes import ScopeExamples, fit_probes, probed
+from convert.probes import Readings, ScopeExamples, fit_pixel_limits, fit_probes, probed
 from convert.record import Record, record_path
 from convert.running import load
+from edge_runtime.datasets import Metadata, Sample, read_dataset
 from edge_runtime.metrics import softmax
-from edge_runtime.triage import Thresholds
+from edge_runtime.triage import Rules, Thresholds
 from train import distortions
 from train.evaluation.outcomes import Outcomes
 from train.halves import halves
@@ -27,7 +29,8 @@ def outcomes(count, seed, separation=(2.5, 1.5, 2.0), sureness=1.0):
     evidence = np.eye(3)[truth] * gap + random.normal(size=(count, 3))
     logits = evidence * gap - gap**2 / 2 + np.log(prior)
     malignant = np.array([True, True, False])
-    return Outcomes(LABELS, malignant, truth, softmax(sureness * logits), np.arange(count))
+    probabilities = softmax(sureness * logits)
+    return Outcomes(LABELS, malignant, truth, probabilities, np.arange(count), truth == 1)
 
 
 def test_thresholds_and_sets_keep_their_promises_on_new_lesions():
@@ -117,20 +120,70 @@ def test_the_probes_read_the_same_in_int8_and_in_float(lite_graph, classifier, i
     assert np.linalg.norm((found - exact)[960:]) < 0.1 * np.linalg.norm(exact[960:])
 
 
-def test_examples_teach_the_scope_check(synthetic_data, tmp_path):
-    train = sorted(synthetic_data.glob("images/*"))[::6]
+def test_examples_teach_the_scope_check(synthetic_data, released_lite, tmp_path):
+    train = read_dataset(synthetic_data).samples[::6]
     Image.new("RGB", (300, 300), (60, 110, 210)).save(blue := tmp_path / "blue.png")
 
     def features_of(images):
         return np.array([image.mean((0, 1)) for image in images], np.float32)
 
     def is_refused(examples):
-        validation = features_of(np.asarray(Image.open(path)) for path in train)
-        probes, limits = fit_probes(features_of, train, validation, examples, seed=0)
-        return probes[2] @ [60, 110, 210, 1] > limits["close_up"]
+        features = features_of(np.asarray(Image.open(sample.path)) for sample in train)
+        validation = Readings(train, features, features)
+        probes, limits = fit_probes(features_of, released_lite.run, train, validation, examples)
+        return probes[list(limits).index("close_up")] @ [60, 110, 210, 1] > limits["close_up"]
 
     assert is_refused(ScopeExamples(outside=[blue] * 5))
     assert not is_refused(ScopeExamples(inside=[blue] * 5))
+
+
+def samples_from(*sources):
+    """Each source is a count, a data set's name and a type of photo."""
+    return [
+        Sample(Path(), "", "", "", Metadata(photo_type=photo_type), data_set=name)
+        for count, name, photo_type in sources
+        for _ in range(count)
+    ]
+
+
+def joined(first, second):
+    fields = ("truth", "probabilities", "is_melanoma")
+    arrays = {
+        name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in fields
+    }
+    return replace(first, **arrays, lesion=np.arange(len(arrays["truth"])))
+
+
+def test_routine_is_set_by_the_hardest_source_of_each_type():
+    easy, hard = outcomes(9000, 0, separation=(4, 4, 4)), outcomes(1000, 1, sureness=2)
+    both = joined(easy, hard)
+    samples = samples_from((9000, "easy", "dermoscopy"), (1000, "hard", "dermoscopy"))
+
+    def missed(fitted):
+        return np.mean(hard.risk[hard.is_melanoma] < fitted.routine_below)
+
+    assert missed(thresholds.fit_thresholds(both)) > 0.15
+    assert missed(thresholds.fit_rules(samples, both, "dermoscopy").thresholds) < 0.04
+    samples = samples_from((9000, "one", "dermoscopy"), (1000, "one", "close_up"))
+    for photo_type, own in (("dermoscopy", easy), ("close_up", hard)):
+        rules = thresholds.fit_rules(samples, both, photo_type)
+        assert rules == Rules(thresholds.fit_thresholds(own), thresholds.fit_candidate_floors(own))
+
+
+def test_a_close_up_is_routine_only_with_enough_melanomas_to_show_it_safe():
+    seen = outcomes(250, 0)
+    assert seen.is_malignant.sum() > 60 > 50 > seen.is_melanoma.sum()
+    for photo_type, has_routine in (("dermoscopy", True), ("close_up", False)):
+        rules = thresholds.fit_rules(samples_from((250, "one", photo_type)), seen, photo_type)
+        assert (rules.thresholds.routine_below is not None) == has_routine
+
+
+def test_pixel_limits_give_way_to_a_pale_source_but_only_so_far():
+    samples = samples_from((900, "bold", "dermoscopy"), (100, "pale", "dermoscopy"))
+    measures = np.tile([200, 50, 20, 0.4, 0.4, 0.4, 0], (1000, 1))
+    measures[900:, 0], measures[900:, 3:6] = 20, 0.08
+    limits = fit_pixel_limits(Readings(samples, measures, measures))
+    assert limits == pytest.approx({"darkness": -50, "greyness": -6, "flatness": -8, "glare": 50})
 
 
 def test_no_patient_is_in_both_halves(tmp_path):

@@ -10,6 +10,7 @@ from PIL import Image, ImageFilter
 from edge_runtime import camera, diagnosis, hardware
 from edge_runtime.camera import CameraError, capture, sharpest_once_settled
 
+INFER = ("infer", "--model", "lite")
 RED = (200, 30, 20)
 
 
@@ -47,7 +48,7 @@ def test_infer_classifies_the_sharpest_settled_frame(
 ):
     settling = [exposed(sharp, gain) for gain in (0, 0.3, 0.6, 1.2, 1.1)]
     path = video(tmp_path / "lesion.avi", [*settling, *[blurred] * 4, sharp, *[blurred] * 3])
-    (answer,) = edge_derm("infer", "--camera", path, "--json").lines
+    (answer,) = edge_derm(*INFER, "--camera", path, "--json").lines
     assert answer["image"] == "<camera>"
     assert answer["probabilities"] == pytest.approx(classifier.predict(sharp).scores, abs=1e-6)
 
@@ -76,7 +77,7 @@ def test_a_picture_that_never_settles_ends_with_a_warning(sharp, capsys):
 )
 def test_a_camera_that_does_not_open_is_one_line(edge_derm, tmp_path, source, message):
     (tmp_path / "notes.avi").write_text("not a video")
-    done = edge_derm("infer", "--camera", source, cwd=tmp_path)
+    done = edge_derm(*INFER, "--camera", source, cwd=tmp_path)
     assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
     assert message in done.err
 

@@ -69,7 +69,7 @@ def test_path_bytes_and_array_agree(classifier, tmp_path):
 def test_batches_and_threads_give_the_single_answers_in_order(classifier):
     photos = [np.asarray(draw_lesion(label, 0)) for label in ("nv", "mel", "vasc", "bcc")] * 5
     expected = [classifier.predict(photo) for photo in photos]
-    *answers, failure = Classifier(threads=3).predict_many([*photos, b""])
+    *answers, failure = Classifier("lite", threads=3).predict_many([*photos, b""])
     assert answers == expected
     assert isinstance(failure, PhotoError) and failure.cause == "the file is empty"
     with ThreadPoolExecutor(4) as pool:
@@ -181,7 +181,10 @@ def test_a_model_without_our_metadata_is_refused(classifier, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 3}, "model format 3 needs a newer edge-derm"),
+        ({"format_version": 4}, "model format 4 needs a newer edge-derm"),
+        ({"thresholds": {"urgent_from": 0.2, "routine_below": 0.3}}, "thresholds must rise"),
+        ({"framing": "crop"}, "an unknown framing"),
+        ({"photo_types": ["dermoscopy", "close_up"]}, "each photo type needs its thresholds"),
         ({"labels": ["mel"], "malignant": []}, "labels do not match"),
         ({"malignant": ["scc"]}, "metadata is damaged"),
         ({"thresholds": None}, "metadata is damaged"),

@@ -10,6 +10,7 @@ from edge_runtime import Classifier, ModelError, auto_delegate, backends, hardwa
 from edge_runtime.backends import Job
 from edge_runtime.probe import Trial
 
+INFER = ("infer", "--model", "lite")
 SWIFTSHADER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
 
 
@@ -42,12 +43,12 @@ def no_gpu(monkeypatch):
 
 
 def test_the_cpu_names_itself(example):
-    answer = Classifier(delegate="cpu").predict(example)
+    answer = Classifier("lite", delegate="cpu").predict(example)
     assert (answer.backend, answer.whole_graph) == ("cpu", True)
 
 
 def test_a_library_runs_its_part_of_the_graph(edge_derm, classifier, example, library):
-    done = edge_derm("infer", example, "--json", "--delegate", library.name, cwd=library.parent)
+    done = edge_derm(*INFER, example, "--json", "--delegate", library.name, cwd=library.parent)
     (answer,) = done.lines
     assert (answer["backend"], answer["whole_graph"]) == ("libsoftmax.so", False)
     assert answer["probabilities"] == pytest.approx(classifier.predict(example).scores, abs=1e-6)
@@ -64,7 +65,7 @@ def test_a_library_runs_its_part_of_the_graph(edge_derm, classifier, example, li
     ],
 )
 def test_a_library_that_cannot_run_is_an_error(edge_derm, example, library, option, cause):
-    done = edge_derm("infer", example, "--delegate", library, "--delegate-option", option)
+    done = edge_derm(*INFER, example, "--delegate", library, "--delegate-option", option)
     assert (done.status, done.out) == (2, "")
     assert done.err.startswith(f"error: {library}: cannot run lite-int8.tflite: ")
     assert cause in done.err
@@ -74,12 +75,12 @@ def test_a_library_that_hangs_is_stopped(library, monkeypatch):
     monkeypatch.setattr(probe, "_SECONDS_ALLOWED", 2)
     monkeypatch.setattr(probe, "_SECONDS_PER_MEGABYTE", 0)
     with pytest.raises(ModelError, match="it gave no answer in 2 s"):
-        Classifier(delegate=library, delegate_options={"mode": "hang"})
+        Classifier("lite", delegate=library, delegate_options={"mode": "hang"})
 
 
 @pytest.mark.parametrize("mode", ["overflow", "unplugged"])
 def test_a_delegate_that_fails_after_its_self_test_gives_no_answer(example, library, mode):
-    classifier = Classifier(delegate=library, delegate_options={"mode": mode})
+    classifier = Classifier("lite", delegate=library, delegate_options={"mode": mode})
     with pytest.raises(ModelError, match=r"libsoftmax\.so: failed .*use --delegate cpu"):
         classifier.predict(example)
 
@@ -101,7 +102,7 @@ def test_a_delegate_that_fails_after_its_self_test_gives_no_answer(example, libr
 )
 def test_a_named_delegate_never_falls_back(no_gpu, delegate, options, message):
     with pytest.raises(ModelError, match=message):
-        Classifier(delegate=delegate, delegate_options=options)
+        Classifier("lite", delegate=delegate, delegate_options=options)
 
 
 def test_an_accelerator_must_come_close_to_the_cpu(classifier, monkeypatch):
@@ -116,7 +117,7 @@ def test_an_accelerator_must_come_close_to_the_cpu(classifier, monkeypatch):
 
 def test_lite_on_the_gpu_agrees_with_the_cpu(edge_derm, classifier, real_data, swiftshader):
     photos = sorted((real_data / "full_size").rglob("*.jpg"))[::4]
-    done = edge_derm("infer", *photos, "--json", "--delegate", "gpu")
+    done = edge_derm(*INFER, *photos, "--json", "--delegate", "gpu")
     assert (done.status, done.err, len(done.lines)) == (0, "", 7)
     for answer, expected in zip(done.lines, classifier.predict_many(photos), strict=True):
         assert (answer["backend"], answer["whole_graph"]) == ("gpu", True)
@@ -132,7 +133,7 @@ def test_auto_leaves_a_slow_gpu_and_remembers_that(swiftshader, monkeypatch):
         return trials[-1]
 
     monkeypatch.setattr(probe, "probe", recorded)
-    assert [Classifier().runner.backend for _ in range(2)] == ["cpu", "cpu"]
+    assert [Classifier("lite").runner.backend for _ in range(2)] == ["cpu", "cpu"]
     assert [(trial.backend, trial.failure) for trial in trials] == [("gpu", None), ("cpu", None)]
 
 
@@ -168,41 +169,41 @@ def rigged(monkeypatch):
 )
 def test_auto_takes_the_fastest_that_passes(rigged, example, gpu, chosen):
     rigged.trials["gpu"] = gpu
-    assert [Classifier().predict(example).backend for _ in range(3)] == [chosen] * 3
+    assert [Classifier("lite").predict(example).backend for _ in range(3)] == [chosen] * 3
     assert rigged.probed.count("gpu") == 1
 
 
 def test_auto_chooses_again_for_other_settings_or_a_damaged_memory(rigged, store):
-    Classifier(threads=1)
+    Classifier("lite", threads=1)
     (memory,) = store.glob("delegates/*")
     memory.write_text("libanything.so")
-    assert [Classifier(threads=n).runner.backend for n in (1, 2)] == ["gpu", "gpu"]
+    assert [Classifier("lite", threads=n).runner.backend for n in (1, 2)] == ["gpu", "gpu"]
     assert rigged.probed.count("gpu") == 3
 
 
 def test_a_remembered_gpu_that_stops_working_is_tried_afresh(rigged):
-    assert Classifier().runner.backend == "gpu"
+    assert Classifier("lite").runner.backend == "gpu"
     rigged.gpu_error = backends.DelegateError("the driver is gone")
-    assert Classifier().runner.backend == "cpu"
+    assert Classifier("lite").runner.backend == "cpu"
     rigged.trials["gpu"] = Trial("gpu", "it crashed")
-    assert [Classifier().runner.backend for _ in range(2)] == ["cpu", "cpu"]
+    assert [Classifier("lite").runner.backend for _ in range(2)] == ["cpu", "cpu"]
     assert rigged.probed.count("gpu") == 2
 
 
 def test_auto_probes_nothing_on_a_pi(rigged, monkeypatch):
     monkeypatch.setattr(hardware, "board", lambda: "Raspberry Pi 5 Model B Rev 1.0")
-    assert (Classifier().runner.backend, rigged.probed) == ("cpu", [])
+    assert (Classifier("lite").runner.backend, rigged.probed) == ("cpu", [])
 
 
 def test_auto_probes_nothing_that_it_could_not_remember(rigged, store):
-    assert Classifier(cache=False).runner.backend == "cpu"
+    assert Classifier("lite", cache=False).runner.backend == "cpu"
     store.write_text("a file where the store should be")
-    assert (Classifier().runner.backend, rigged.probed) == ("cpu", [])
+    assert (Classifier("lite").runner.backend, rigged.probed) == ("cpu", [])
 
 
 def test_auto_touches_nothing_without_a_sign_of_an_accelerator(rigged, store, monkeypatch):
     monkeypatch.setattr(hardware, "signs_of", lambda kind: [])
-    assert (Classifier().runner.backend, rigged.probed, store.exists()) == ("cpu", [], False)
+    assert (Classifier("lite").runner.backend, rigged.probed, store.exists()) == ("cpu", [], False)
 
 
 def report(done):

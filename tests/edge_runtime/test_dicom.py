@@ -9,6 +9,7 @@ from pydicom.encaps import encapsulate
 from edge_runtime import PhotoError, dicom
 from edge_runtime.photo import megapixels, prepare, read_upright
 
+INFER = ("infer", "--model", "lite")
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
 
 
@@ -54,7 +55,7 @@ def test_a_jpeg_inside_gives_what_it_gives_alone(example):
 def test_infer_finds_dicom_with_or_without_an_extension(edge_derm, example, tmp_path):
     for name in ("a.dcm", "IM000001", "DICOMDIR"):
         (tmp_path / name).write_bytes(saved(wrapping(example.read_bytes())))
-    plain, *found = edge_derm("infer", example, tmp_path, "--json").lines
+    plain, *found = edge_derm(*INFER, example, tmp_path, "--json").lines
     assert [line["image"] for line in found] == [str(tmp_path / n) for n in ("IM000001", "a.dcm")]
     assert [line["probabilities"] for line in found] == [plain["probabilities"]] * 2
 

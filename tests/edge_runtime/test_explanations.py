@@ -14,10 +14,12 @@ from edge_runtime.companion import companion_path, open_companion
 from edge_runtime.explanation import Explainer
 from edge_runtime.photo import prepare
 from edge_runtime.png import png_of
-from edge_runtime.regions import Masker, featureless, regions_of
+from edge_runtime.regions import Masker, detail_of, featureless, regions_of
 from edge_runtime.shapley import explain_regions, shapley_values
 from train import distortions
 from train.synthetic import draw_lesion
+
+INFER = ("infer", "--model", "lite")
 
 
 @settings(max_examples=8)
@@ -62,11 +64,11 @@ def test_shap_follows_the_lesion_and_agrees_with_gradcam(classifier, centre):
 def test_hiding_changes_the_hidden_regions_and_no_others(seed):
     random = np.random.default_rng(seed)
     pixels = random.integers(0, 256, (224, 224, 3), np.uint8)
-    regions = regions_of(pixels, 12)
+    regions = regions_of(pixels, detail_of(pixels, featureless(pixels)), 12)
     shown = random.random(regions.max() + 1) < 0.5
     kept = np.kron(shown[regions], np.ones((8, 8), bool))[..., None]
     expected = np.where(kept, pixels, featureless(pixels))
-    assert np.array_equal(Masker(pixels, regions).showing(shown), expected)
+    assert np.array_equal(Masker(pixels, featureless(pixels), regions).showing(shown), expected)
 
 
 def test_a_flat_photo_has_no_values(classifier):
@@ -109,7 +111,7 @@ def test_a_png_holds_exactly_the_figure(width, height, seed):
 def test_both_methods_make_one_figure_and_a_refused_photo_none(edge_derm, example, tmp_path):
     Image.fromarray(distortions.greyscale(prepare(example, 224))).save(tmp_path / "grey.png")
     options = ("--explain", "gradcam,shap", "--label", "mel", "--companion", "--shap-budget", 64)
-    done = edge_derm("infer", example, "grey.png", *options, "--json", cwd=tmp_path)
+    done = edge_derm(*INFER, example, "grey.png", *options, "--json", cwd=tmp_path)
     explained, refused = done.lines
     assert (done.status, done.err) == (0, "")
     assert explained["gradcam"] == explained["shap"] == "lesion.shap.png"
@@ -119,4 +121,4 @@ def test_both_methods_make_one_figure_and_a_refused_photo_none(edge_derm, exampl
     assert sorted(path.name for path in tmp_path.iterdir()) == ["grey.png", "lesion.shap.png"]
     with Image.open(tmp_path / "lesion.shap.png") as figure:
         assert figure.size == (2 * 600 + 8, 2 * 522 + 8)
-    assert len(edge_derm("infer", ".", "--json", cwd=tmp_path).lines) == 1, "a figure is no photo"
+    assert len(edge_derm(*INFER, ".", "--json", cwd=tmp_path).lines) == 1, "a figure is no photo"

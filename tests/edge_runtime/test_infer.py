@@ -9,6 +9,8 @@ from PIL import Image
 from edge_runtime.cascade import SURE_FROM
 from train.synthetic import draw_lesion
 
+INFER = ("infer", "--model", "lite")
+
 
 def rows(path):
     return list(csv.reader(path.read_text(encoding="utf-8").splitlines()))
@@ -21,7 +23,7 @@ def copies(example, folder, *names):
 
 
 def test_the_default_output_is_a_ranked_differential(edge_derm, classifier, example):
-    done, expected = edge_derm("infer", example), classifier.predict(example)
+    done, expected = edge_derm(*INFER, example), classifier.predict(example)
     lines = done.out.splitlines()
     assert (done.status, done.err) == (0, "")
     assert lines[1] == (
@@ -37,7 +39,7 @@ def test_json_keeps_order_and_goes_on_after_bad_files(edge_derm, classifier, exa
     (tmp_path / "cut.jpg").write_bytes(example.read_bytes()[:9000])
     (tmp_path / "empty").mkdir()
     paths = ("cut.jpg", example, "gone.jpg", "empty", "-")
-    done = edge_derm("infer", *paths, "--json", cwd=tmp_path, stdin=example.read_bytes())
+    done = edge_derm(*INFER, *paths, "--json", cwd=tmp_path, stdin=example.read_bytes())
     cut, answer, gone, empty, piped = done.lines
     assert (done.status, done.err) == (1, "")
     assert cut == {"image": "cut.jpg", "error": "the file is cut short"}
@@ -54,6 +56,7 @@ def test_json_keeps_order_and_goes_on_after_bad_files(edge_derm, classifier, exa
         "malignant_probability": expected.malignant_probability,
         "whole_graph": expected.whole_graph,
         "candidates": list(expected.candidates),
+        "photo_type": "dermoscopy",
         "triage": expected.triage,
         "flags": [],
         "advice": None,
@@ -63,7 +66,7 @@ def test_json_keeps_order_and_goes_on_after_bad_files(edge_derm, classifier, exa
 
 def test_a_bad_file_is_one_line_on_standard_error(edge_derm, tmp_path):
     (tmp_path / "a.jpg").touch()
-    done = edge_derm("infer", "a.jpg", cwd=tmp_path)
+    done = edge_derm(*INFER, "a.jpg", cwd=tmp_path)
     assert (done.status, done.out, done.err) == (1, "", "error: a.jpg: the file is empty\n")
 
 
@@ -72,14 +75,14 @@ def test_a_folder_yields_its_photos_and_nothing_else(edge_derm, example, tmp_pat
     copies(example, tmp_path, "._b.JPG", "__MACOSX/c.jpg", ".cache/d.jpg", "a.gradcam.png")
     (tmp_path / "notes.txt").write_text("not a photo")
     (tmp_path / "sub/loop").symlink_to(tmp_path)
-    done = edge_derm("infer", ".", "--json", cwd=tmp_path)
+    done = edge_derm(*INFER, ".", "--json", cwd=tmp_path)
     names = [line["image"] for line in done.lines]
     assert (done.status, names) == (0, ["./a.png", "./b.JPG", "./export.dat", "./sub/痣.jpg"])
 
 
 def test_csv_is_the_isic_format_and_safe_in_a_spreadsheet(edge_derm, classifier, example, tmp_path):
     copies(example, tmp_path, "ISIC_1.jpg", "=1+1.jpg", "x/ISIC_1.jpg")
-    edge_derm("infer", "ISIC_1.jpg", "=1+1.jpg", "x", "gone.jpg", "--csv", "o.csv", cwd=tmp_path)
+    edge_derm(*INFER, "ISIC_1.jpg", "=1+1.jpg", "x", "gone.jpg", "--csv", "o.csv", cwd=tmp_path)
     header, *body = rows(tmp_path / "o.csv")
     assert header == ["image", "MEL", "NV", "BCC", "AKIEC", "BKL", "DF", "VASC"]
     assert [row[0] for row in body] == ["ISIC_1", "'=1+1", "x/ISIC_1.jpg"]
@@ -89,16 +92,16 @@ def test_csv_is_the_isic_format_and_safe_in_a_spreadsheet(edge_derm, classifier,
 
 def test_csv_never_replaces_a_photo_or_empties_a_table(edge_derm, example, tmp_path):
     copies(example, tmp_path, "a.jpg", "b.jpg")
-    assert edge_derm("infer", "--csv", "a.jpg", "b.jpg", cwd=tmp_path).status == 2
+    assert edge_derm(*INFER, "--csv", "a.jpg", "b.jpg", cwd=tmp_path).status == 2
     assert (tmp_path / "a.jpg").read_bytes() == example.read_bytes()
     (tmp_path / "o.csv").write_text("earlier results")
-    assert edge_derm("infer", "typo.jpg", "--csv", "o.csv", cwd=tmp_path).status == 1
+    assert edge_derm(*INFER, "typo.jpg", "--csv", "o.csv", cwd=tmp_path).status == 1
     assert (tmp_path / "o.csv").read_text() == "earlier results"
 
 
 def test_each_photo_gets_its_own_overlay(edge_derm, example, tmp_path):
     copies(example, tmp_path, "x/a.jpg", "y/a.jpg")
-    done = edge_derm("infer", ".", "--explain", "gradcam", "--out", "maps", "--json", cwd=tmp_path)
+    done = edge_derm(*INFER, ".", "--explain", "gradcam", "--out", "maps", "--json", cwd=tmp_path)
     written = [line["gradcam"] for line in done.lines]
     assert written == ["maps/a.gradcam.png", "maps/a-2.gradcam.png"]
     with Image.open(tmp_path / written[1]) as overlay:
@@ -107,7 +110,7 @@ def test_each_photo_gets_its_own_overlay(edge_derm, example, tmp_path):
 
 def test_a_refused_photo_gets_advice_and_still_a_row_of_scores(edge_derm, example, tmp_path):
     Image.open(example).convert("L").save(tmp_path / "grey.png")
-    done = edge_derm("infer", "grey.png", "--csv", "o.csv", cwd=tmp_path)
+    done = edge_derm(*INFER, "grey.png", "--csv", "o.csv", cwd=tmp_path)
     assert done.status == 0
     assert done.out.splitlines()[1:4] == [
         "  triage: unassessable",
@@ -120,7 +123,7 @@ def test_a_refused_photo_gets_advice_and_still_a_row_of_scores(edge_derm, exampl
 def test_photos_of_one_lesion_get_one_answer(edge_derm, classifier, example, tmp_path):
     draw_lesion("mel", 0).save(other := tmp_path / "other.png")
     alone = [classifier.predict(photo) for photo in (example, other)]
-    (whole,) = edge_derm("infer", example, other, "--lesion", "--json").lines
+    (whole,) = edge_derm(*INFER, example, other, "--lesion", "--json").lines
     assert [photo["triage"] for photo in whole["photos"]] == ["routine", alone[1].triage]
     assert (
         (whole["triage"], whole["image"])
@@ -131,7 +134,7 @@ def test_photos_of_one_lesion_get_one_answer(edge_derm, classifier, example, tmp
 
 
 def test_a_lesion_with_an_unreadable_photo_is_not_routine(edge_derm, example):
-    done = edge_derm("infer", example, "gone.jpg", "--lesion", "--json")
+    done = edge_derm(*INFER, example, "gone.jpg", "--lesion", "--json")
     assert (done.status, [line.get("triage") for line in done.lines]) == (1, [None, "review"])
 
 
@@ -145,14 +148,14 @@ def test_a_cascade_says_which_model_answered(edge_derm, classifier, real_data):
 
 
 def test_a_pipe_is_read_like_a_file(edge_derm, example):
-    done = edge_derm("infer", "/dev/stdin", "--json", stdin=example.read_bytes())
+    done = edge_derm(*INFER, "/dev/stdin", "--json", stdin=example.read_bytes())
     assert done.lines[0]["top"] == "nv"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_odd_names_cannot_drive_the_terminal_or_stop_the_run(edge_derm, example, tmp_path):
     copies(example, tmp_path, "\x1b[2J.jpg", os.fsdecode(b"caf\xe9.jpg"))
-    done = edge_derm("infer", ".", "--csv", "o.csv", "--explain", "gradcam", cwd=tmp_path)
+    done = edge_derm(*INFER, ".", "--csv", "o.csv", "--explain", "gradcam", cwd=tmp_path)
     assert (done.status, done.out.count("triage: ")) == (0, 2)
     assert "\x1b" not in done.out
 
@@ -174,6 +177,6 @@ def test_odd_names_cannot_drive_the_terminal_or_stop_the_run(edge_derm, example,
     ],
 )
 def test_a_wrong_call_exits_with_2(edge_derm, example, options, message):
-    done = edge_derm("infer", example, *options)
+    done = edge_derm(*INFER, example, *options)
     assert (done.status, done.out) == (2, "")
     assert message in done.err

@@ -35,7 +35,7 @@ def info(classifier):
 @pytest.fixture(scope="module")
 def answer(classifier, example, info):
     template = classifier.predict(example)
-    return lambda scores, flags=(): replace(template, **verdict(info, scores, flags))
+    return lambda scores, flags=(): replace(template, **verdict(info, scores, flags, "dermoscopy"))
 
 
 def page():
@@ -112,7 +112,7 @@ def test_a_lesion_with_no_usable_photo_is_unassessable(answer, info):
 
 def test_flips_give_a_mirrored_photo_the_same_answer_and_mirrored_maps(classifier):
     photo = prepare(np.asarray(draw_lesion("nv", 0, centre=(0.35, 0.4))), 224)
-    one, other = map(Classifier(flips=True).predict, (photo, photo[:, ::-1]))
+    one, other = map(Classifier("lite", flips=True).predict, (photo, photo[:, ::-1]))
     assert one.scores == pytest.approx(other.scores, abs=1e-6)
     assert one.class_maps == pytest.approx(other.class_maps[:, ::-1], abs=1e-4)
     assert one.scores != pytest.approx(classifier.predict(photo).scores, abs=1e-6)

@@ -17,23 +17,23 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_a_second_start_reuses_the_packed_weights(classifier, example, folder):
-    assert Classifier().predict(example) == classifier.predict(example)
+    assert Classifier("lite").predict(example) == classifier.predict(example)
     (packed,) = folder.iterdir()
     written = packed.stat()
     assert written.st_size > classifier.path.stat().st_size / 2
-    second = Classifier()
+    second = Classifier("lite")
     assert list(second.predict_many([example] * 3)) == [classifier.predict(example)] * 3
     assert [path.stat().st_mtime_ns for path in folder.iterdir()] == [written.st_mtime_ns]
 
 
 @pytest.mark.parametrize("kept", [0, 0.5, 1])
 def test_a_cut_or_changed_cache_is_made_again(classifier, example, folder, kept):
-    Classifier()
+    Classifier("lite")
     (packed,) = folder.iterdir()
     damaged = bytearray(packed.read_bytes())
     damaged[len(damaged) // 2] ^= 0x40
     packed.write_bytes(damaged := damaged[: int(kept * len(damaged))])
-    assert Classifier().predict(example) == classifier.predict(example)
+    assert Classifier("lite").predict(example) == classifier.predict(example)
     (packed,) = folder.iterdir()
     assert packed.read_bytes() != damaged
 
@@ -59,10 +59,10 @@ def test_new_weights_under_an_old_name_get_their_own_cache(classifier, example, 
 def test_each_processor_has_its_own_cache_and_old_ones_go(folder, monkeypatch):
     for number in range(6):
         monkeypatch.setattr(hardware, "processor", lambda number=number: [number])
-        Classifier()
+        Classifier("lite")
         assert len(list(folder.iterdir())) == min(number + 1, 4)
 
 
 def test_a_store_that_cannot_be_written_costs_only_time(classifier, example, folder):
     folder.parent.write_text("a file where the store should be")
-    assert Classifier().predict(example) == classifier.predict(example)
+    assert Classifier("lite").predict(example) == classifier.predict(example)

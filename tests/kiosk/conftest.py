@@ -142,7 +142,7 @@ class Kiosk:
             scores = dict.fromkeys(info.labels, (1 - share) / 6) | {top: share}
             flags = () if wanted in SCRIPTS else (wanted,)
             real = type(classifier).predict(classifier, content)
-            return replace(real, **verdict(info, scores, flags))
+            return replace(real, **verdict(info, scores, flags, "dermoscopy"))
 
         classifier.predict = predict
 
@@ -167,6 +167,7 @@ def start(tmp_path):
 
         def start(**settings):
             settings = {"store": tmp_path / "store", "port": 0, "threads": 1} | settings
+            settings.setdefault("model", "lite")
             return Kiosk(stack, Settings(**settings))
 
         yield start
@@ -182,6 +183,7 @@ class Process:
 
     def __init__(self, store, *options, **popen):
         command = [sys.executable, "-m", "edge_runtime", "serve", "--port", "0", "--threads", "1"]
+        command += ["--model", "lite"]
         self.process = subprocess.Popen(
             [*command, "--store", store, *options],
             **{"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | popen,

@@ -9,10 +9,11 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from edge_runtime import kiosk as kiosk_package
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.kiosk import administration, cli, forms, records
 from edge_runtime.kiosk.store.database import Store
-from edge_runtime.kiosk.wording import ENGLISH, load_wording
+from edge_runtime.kiosk.wording import load_wording
 from edge_runtime.labels import DIAGNOSES
 from edge_runtime.refusal import ADVICE
 
@@ -148,7 +149,7 @@ def test_the_wording_covers_everything_that_can_be_shown():
         "actions": [*forms.ACTIONS, *records.ACTION_RANKS],
     }.items():
         assert set(names) <= set(words[section]), section
-    source = "".join(path.read_text() for path in ENGLISH.parent.rglob("*.py"))
+    source = "".join(path.read_text() for path in Path(kiosk_package.__file__).parent.rglob("*.py"))
     assert set(re.findall(r'RefusedError\(\s*\d+, "(\w+)"', source)) <= set(words["errors"])
 
 

@@ -15,6 +15,7 @@ from pydicom.sr.codedict import codes as dictionary
 from edge_runtime.datasets import read_dataset
 from edge_runtime.kiosk.exports import codes, fhir, table, training
 from edge_runtime.kiosk.forms import SITES
+from edge_runtime.kiosk.settings import Settings
 from edge_runtime.kiosk.store import cases
 
 
@@ -33,7 +34,12 @@ def references(node):
 
 def test_every_snomed_code_is_in_pydicom_s_dictionary():
     assert set(codes.SITES) == set(SITES)
-    for code, meaning in (*codes.SITES.values(), codes.DERMOSCOPY, codes.SKIN_LESION):
+    for code, meaning in (
+        *codes.SITES.values(),
+        codes.DERMOSCOPY,
+        codes.PHOTOGRAPHY,
+        codes.SKIN_LESION,
+    ):
         assert getattr(dictionary.SCT, meaning.title().replace(" ", "")).value == code
 
 
@@ -165,3 +171,35 @@ def test_confirmed_cases_make_a_folder_that_train_reads(kiosk, photo, tmp_path):
     assert b"Name-" not in archive.read("metadata.csv")
     (again := tmp_path / "again").mkdir()
     assert list(training.write_training_folder(kiosk.store, again).values()) == [3, 3, 1, 1]
+
+
+def test_the_default_model_takes_close_ups_and_the_exports_say_which_is_which(start, real_data):
+    kiosk = start(model=Settings.model)
+    assert ">Take a close, sharp photo" in kiosk.guest.get("/").text
+    assert (
+        ">Hold the dermatoscope"
+        in start(store=kiosk.store.folder.with_name("b")).guest.get("/").text
+    )
+    close_up = real_data / "pad_ufes_20/images/PAT_46_881_939.jpg"
+    dermoscopy = real_data / "full_size/ISIC_0024310.jpg"
+    number = kiosk.guest.submit(close_up.read_bytes(), dermoscopy.read_bytes()).json()["number"]
+    clinician, path = kiosk.staff(), f"/api/cases/{number}"
+    assert "Close-up" in clinician.get(f"/staff/cases/{number}").text
+
+    resources = [entry["resource"] for entry in clinician.get(f"{path}/fhir").json()["entry"]]
+    modalities = [each["modality"]["text"] for each in resources if "modality" in each]
+    assert modalities == ["Photography of patient", "Dermoscopic photography"]
+    files = (io.BytesIO(clinician.get(f"{path}/photos/{n}/dicom").content) for n in (1, 2))
+    assert [
+        (d.SOPClassUID.name, d.Modality, d.SeriesNumber) for d in map(pydicom.dcmread, files)
+    ] == [
+        ("VL Photographic Image Storage", "XC", 2),
+        ("Dermoscopic Photography Image Storage", "DMS", 1),
+    ]
+
+
+def test_scc_with_no_further_action_needs_a_note(start):
+    kiosk = start()
+    number, clinician = kiosk.add(), kiosk.staff()
+    assert "Not saved yet" in clinician.answer(number, "scc", "discharge").text
+    assert clinician.answer(number, "scc", "refer").status_code == 303

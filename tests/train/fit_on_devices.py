@@ -44,8 +44,8 @@ truth = np.arange(16) % 2
 images = random.integers(0, 200, (16, 224, 224, 3), np.uint8)
 images[truth == 1, ..., 0] += 50
 recipe = Recipe(epochs=5, batch_size=8, learning_rate=0.02, rank=2, change_chance=1, contrast=0.2)
-examples = Examples(images, truth)
-job = fitting.Job(recipe, ("a", "b"), examples, examples, backend, folder, History(None))
+examples = Examples(images, truth, 0 * truth)
+job = fitting.Job(recipe, ("a", "b"), (), examples, examples, backend, folder, History(None))
 fitted = fitting.fit("small", model, job)
 dtype = model.get_layer("average").output.dtype
 np.savez(

@@ -90,8 +90,8 @@ def test_a_checkpoint_of_format_1_opens_whole(small_backbones, tmp_path):
 
 
 def test_a_later_format_is_refused(tmp_path):
-    write_tensors(tmp_path / "new.safetensors", {}, {"format_version": "3"})
-    with pytest.raises(ModelError, match="format 3 needs a newer edge-derm"):
+    write_tensors(tmp_path / "new.safetensors", {}, {"format_version": "4"})
+    with pytest.raises(ModelError, match="format 4 needs a newer edge-derm"):
         Checkpoint.load(tmp_path / "new.safetensors")
 
 

@@ -98,7 +98,7 @@ def test_a_model_learns_reloads_converts_and_runs(
         inputs = fusion.input if isinstance(fusion.input, list) else [fusion.input]
         assert ([x.shape[1:] for x in inputs], fusion.output.shape[1:]) == FUSION_SHAPES[model]
 
-    images = np.stack(list(read_pixels(dataset.samples, 224)))
+    images = np.stack(list(read_pixels(dataset.samples, 224, "whole")))
     probabilities = np.array(network(images.astype(np.float32)))
     right = probabilities.argmax(1) == truth_of(dataset.samples, dataset.labels)
     assert right.mean() >= 0.85

@@ -90,14 +90,18 @@ def fit(tmp_path):
     random = np.random.default_rng(0)
     truth = np.arange(80) % 2
     inputs = (random.normal(size=(80, 1, 1, 30)) + 0.3 * truth[:, None, None, None]).astype("f")
-    train, validation = Examples(inputs[:40], truth[:40]), Examples(inputs[40:], truth[40:])
+    train, validation = (
+        Examples(inputs[rows], truth[rows], 0 * truth[rows]) for rows in (np.s_[:40], np.s_[40:])
+    )
 
     def run(name, **settings):
         rows = keras.Input((1, 1, 30))
         recipe = Recipe(**{"epochs": 6, "batch_size": 8, "learning_rate": 0.05, **settings})
         folder = tmp_path / name / "unfinished"
         history = History(folder.parent)
-        job = fitting.Job(recipe, ("a", "b"), train, validation, open_backend(), folder, history)
+        job = fitting.Job(
+            recipe, ("a", "b"), (), train, validation, open_backend(), folder, history
+        )
         fitted = fitting.fit("dense", keras.Model(rows, logits(rows, 2), name="lite"), job)
         with (folder.parent / "history.csv").open() as file:
             losses = [float(row["validation_loss"]) for row in csv.DictReader(file)]

@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
+from edge_runtime.datasets.pixels import ONLY_BENIGN
 from edge_runtime.metrics import softmax
 from edge_runtime.photo import prepare
 from train.augmentation import apply_changes, draw_changes, warped
@@ -27,9 +28,15 @@ def test_the_example_is_the_generators_and_says_so(example):
         assert image.getexif()[0x010E] == DESCRIPTION
 
 
+def batch_of(inputs, truth, recipe, step=0, sources=None):
+    """The last class is the malignant one."""
+    examples = Examples(inputs, truth, 0 * truth if sources is None else sources)
+    is_malignant = np.arange(truth.max() + 1) == truth.max()
+    return Batches(examples, is_malignant, recipe, replicas=1, seed=0).at(step)
+
+
 def views(images, recipe, step):
-    examples = Examples(images, np.zeros(len(images), int))
-    each, shared = Batches(examples, recipe, replicas=1, seed=0).at(step)
+    each, shared = batch_of(images, np.zeros(len(images), int), recipe, step)
     return np.array(apply_changes(each["inputs"], each, shared["grain"]))
 
 
@@ -65,7 +72,7 @@ def test_vignettes_darken_the_corners_and_spare_the_middle():
 def test_a_clean_teacher_is_given_the_images_before_compression():
     images = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8).repeat(32, 0)
     recipe = Recipe(batch_size=32, jpeg=0.5, clean_teacher=True)
-    each, _ = Batches(Examples(images, np.zeros(32, np.int64)), recipe, 1, 0).at(0)
+    each, _ = batch_of(images, np.zeros(32, np.int64), recipe)
     assert np.array_equal(each["originals"], images)
     assert 8 <= (each["inputs"] != images).any((1, 2, 3)).sum() <= 24
 
@@ -83,11 +90,30 @@ def test_with_every_change_off_a_view_is_the_image_or_a_mirror_of_it():
 
 @pytest.mark.parametrize(("power", "rare_share"), [(1, 0.1), (0.5, 0.25), (0, 0.5)])
 def test_classes_are_drawn_by_a_power_of_their_size(power, rare_share):
-    examples = Examples(np.zeros((5000, 1)), (np.arange(5000) < 500).astype(int))
     recipe = Recipe(batch_size=5000, sampling_power=power, logit_adjustment=1.0)
-    each, shared = Batches(examples, recipe, replicas=1, seed=0).at(0)
-    assert each["truth"][:, 1].mean() == pytest.approx(rare_share, abs=0.02)
-    assert np.exp(shared["offsets"]) == pytest.approx([1 - rare_share, rare_share])
+    each, _ = batch_of(np.zeros((5000, 1)), (np.arange(5000) < 500).astype(int), recipe)
+    assert each["possible"][:, 1].mean() == pytest.approx(rare_share, abs=0.02)
+    assert np.exp(each["offsets"][0]) == pytest.approx([1 - rare_share, rare_share])
+
+
+def test_each_source_s_own_mix_of_classes_is_added_to_its_logits():
+    truth, sources = np.repeat([0, 0, 1], [600, 100, 300]), np.repeat([0, 1], [600, 400])
+    recipe = Recipe(batch_size=200, by_source=True, logit_adjustment=1.0)
+    each, _ = batch_of(sources[:, None], truth, recipe, sources=sources)
+    shares = np.exp(each["offsets"][:, 1])
+    assert shares[each["inputs"][:, 0] == 0] == pytest.approx(0.25 * 0.3)
+    assert shares[each["inputs"][:, 0] == 1] == pytest.approx(0.75 * 0.75 + 0.25 * 0.3)
+
+
+def test_an_image_known_only_as_benign_costs_the_malignant_share():
+    rows = keras.Input((1, 1, 1))
+    model = keras.Model(rows, logits(rows, 3))
+    model.get_layer("logits").bias.assign(np.log([0.5, 0.3, 0.2]))
+    truth = np.array([0, 1, 2, *[ONLY_BENIGN] * 5])
+    each, shared = batch_of(np.zeros((8, 1, 1, 1), np.float32), truth, Recipe())
+    assert [1, 1, 0] in each["possible"].tolist()
+    loss = Learner(model, None, Recipe(), open_backend()).learn(each, shared, step=0, steps=1)
+    assert float(loss) == pytest.approx(-np.log(each["possible"] @ [0.5, 0.3, 0.2]).mean())
 
 
 def test_the_mosaic_tiles_two_maps_and_untiling_puts_each_cell_back():
@@ -137,9 +163,9 @@ def test_one_step_replaces_the_first_batch_statistics():
     rows = keras.Input((1, 1, 2))
     normalised = keras.layers.BatchNormalization(name="norm")(rows)
     model = keras.Model(rows, logits(normalised, 2))
-    examples = Examples(np.full((8, 1, 1, 2), 30, np.float32), np.arange(8) % 2)
+    batch = batch_of(np.full((8, 1, 1, 2), 30, np.float32), np.arange(8) % 2, Recipe())
     learner = Learner(model, None, Recipe(), open_backend())
-    learner.learn(*Batches(examples, Recipe(), replicas=1, seed=0).at(0), step=0, steps=1)
+    learner.learn(*batch, step=0, steps=1)
     assert learner.weights()["norm/moving_mean"] == pytest.approx([30, 30])
     assert learner.weights()["norm/moving_variance"] == pytest.approx([0, 0], abs=1e-4)
 

@@ -15,8 +15,10 @@ from edge_runtime.datasets import Metadata, Sample
 from edge_runtime.errors import ModelError
 from edge_runtime.metrics import softmax
 from train.evaluation import build_report
+from train.evaluation.decisions import wilson_interval
 from train.evaluation.figures import Figures
 from train.evaluation.outcomes import Outcomes
+from train.evaluation.wording import TITLES
 
 LABELS, MALIGNANT = ("bcc", "mel", "nv", "vasc"), ("bcc", "mel")
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -141,6 +143,9 @@ def test_groups_and_left_out_sources_are_scored_on_their_own_images():
     sizes = {f: [(k, g["images"]) for k, g in groups.items()] for f, groups in report["by"].items()}
     assert sizes == {
         "source": [("a", 160), ("b", 80)],
+        "data_set": [],
+        "photo_type": [("dermoscopy", 240)],
+        "skin": [],
         "sex": [],
         "age": [
             *[("under 30", 80), ("30 to 44", 40), ("60 to 74", 40)],
@@ -215,8 +220,29 @@ def test_answers_that_cannot_be_scored_are_refused():
     samples = samples_of(truth)
     with pytest.raises(ValueError, match=r"10 samples and 4 labels .* shape \(9, 4\)"):
         report_of(samples, probabilities[1:])
-    with pytest.raises(ValueError):
-        report_of([replace(samples[0], label="scc")], probabilities[:1])
+    with pytest.raises(ValueError, match="the model has no label 'wart'"):
+        report_of([replace(samples[0], label="wart")], probabilities[:1])
     probabilities[7, 0] = np.nan
     with pytest.raises(ModelError, match=r"7\.jpg: the model's answer is not a number"):
         report_of(samples, probabilities)
+
+
+def test_an_image_of_no_class_counts_for_malignancy_and_for_nothing_else():
+    labels = ("mel", "nv")
+    names = ["mel", "nv", "scc", "malignant", "benign"]
+    samples = [Sample(Path(f"{name}.jpg"), name, name, name) for name in names]
+    risks = np.array([0.9, 0.2, 0.1, 0.8, 0.3], np.float32)
+    report = build_report(samples, np.stack([risks, 1 - risks], 1), labels, ["mel"])
+    overall = {name: report["overall"][name]["value"] for name in TITLES}
+    assert (report["images"], report["confusion"], overall["accuracy"]) == (5, [[1, 0], [0, 1]], 1)
+    assert overall["malignant_auc"] == overall["malignant_sensitivity"] == pytest.approx(2 / 3)
+    assert [(e["kind"], e["worst"][0]["label"]) for e in report["errors"]] == [
+        ("missed malignancy", "scc")
+    ]
+    only_sides = build_report(samples[2:], np.stack([risks, 1 - risks], 1)[2:], labels, ["mel"])
+    assert (only_sides["accuracy"], only_sides["overall"]["malignant_auc"]["value"]) == (None, 0.5)
+
+
+def test_the_interval_of_a_share_is_wilson_s():
+    assert wilson_interval(0, 60) == pytest.approx((0, 0.0602), abs=1e-4)
+    assert wilson_interval(0.1, 100) == pytest.approx((0.0552, 0.1744), abs=1e-4)

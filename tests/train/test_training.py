@@ -70,7 +70,7 @@ def test_lite_follows_its_teacher_and_not_wrong_labels(train, tuned_fm6, three_c
     settings = {"epochs": 10, "teacher_share": 1.0, "learning_rate": 1e-3}
     run = train("lite", start="lite", teacher=tuned_fm6, dataset=mislabelled, **settings)
 
-    images = np.stack(list(read_pixels(dataset.samples, 224))).astype(np.float32)
+    images = np.stack(list(read_pixels(dataset.samples, 224, "trim"))).astype(np.float32)
     answers = np.argmax(Checkpoint.load(run).network()(images), axis=1)
     assert np.mean(answers == truth_of(dataset.samples, dataset.labels)) >= 0.8
 
@@ -121,3 +121,39 @@ def test_a_wrong_call_is_explained(edge_derm, synthetic_data, options, message):
     done = edge_derm("train", "lite", "--data", synthetic_data, *options)
     assert done.status == 2
     assert message in done.err
+
+
+def test_plus_learns_both_photo_types_from_several_data_sets(
+    edge_derm, three_classes, synthetic_data, tmp_path
+):
+    (phone := tmp_path / "phone").mkdir()
+    rows = ["image,diagnosis,image_type"]
+    for label, name in (("mel", "Melanoma"), ("nv", "benign")):
+        for photo in sorted(synthetic_data.glob(f"images/*_{label}_*_0.jpg"))[:4]:
+            (phone / photo.name).write_bytes(photo.read_bytes() + b"another file")
+            rows.append(f"{photo.name},{name},clinical: close-up")
+    (phone / "labels.csv").write_text("\n".join(rows))
+    (recipe := tmp_path / "quick.toml").write_text(
+        "batch_size = 8\nsmall_share = 1\nrank = 2\nfrozen_stages = 3"
+    )
+    data = ("--data", three_classes, "--data", phone)
+    done = edge_derm("train", "plus", *data, "--recipe", recipe, "--epochs", 4, cwd=tmp_path)
+    assert done.status == 0, done.err
+    assert [line.split()[1] for line in done.err.splitlines() if "  loss " in line] == [
+        "3/4",
+        "4/4",
+    ]
+    checkpoint = Checkpoint.load(tmp_path / "runs/plus")
+    assert (checkpoint.run.labels, checkpoint.run.framing) == (("akiec", "mel", "vasc"), "trim")
+    assert checkpoint.run.photo_types == ("close_up", "dermoscopy")
+    assert checkpoint.data_paths == (three_classes, phone)
+    done = edge_derm(
+        "evaluate", "runs/plus", *data, "--include-trained", "--out", ".", cwd=tmp_path
+    )
+    by_set = json.loads((tmp_path / "evaluation.json").read_text())["by"]["data_set"]
+    assert (
+        by_set["phone, close_up"]["malignant_images"]
+        == 4
+        == by_set["phone, close_up"]["images"] / 2
+    )
+    assert by_set[three_classes.name]["accuracy"]["value"] >= 0.85

@@ -7,14 +7,18 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
 
 from benchmarks.browser import answers_in, chosen
+from benchmarks.framing import through_a_clip_on
+from convert.web import write_site
+from edge_runtime import Classifier
+from edge_runtime.model_store import DEFAULT_MODEL
 from edge_runtime.outputs import Outputs
 from edge_runtime.photo import prepare
 from edge_runtime.self_test import pattern
-from edge_runtime.triage import Thresholds
-from edge_runtime.verdict import flags_for, verdict
+from edge_runtime.triage import Rules, Thresholds
+from edge_runtime.verdict import flags_for, photo_type_for, verdict
 
 TOLERANCE = 0.03
 # What stores an upright picture so that each EXIF orientation restores it.
@@ -40,13 +44,13 @@ def as_array(encoded):
     return np.frombuffer(base64.b64decode(encoded), np.uint8).reshape(224, 224, -1)[..., :3]
 
 
-def pixels_in(page, photos):
+def pixels_in(page, photos, framing="whole"):
     """For each photo, what the network gets and what the page shows, both at 224 x 224."""
-    script = """async (input) => {
+    script = """async ([input, framing]) => {
       const { prepare } = await import("./photo.js");
       const encoded = (bytes) => btoa([...bytes].map((b) => String.fromCharCode(b)).join(""));
       return Promise.all([...input.files].map(async (file) => {
-        const { pixels, upright } = await prepare(file, 224);
+        const { pixels, upright } = await prepare(file, 224, framing);
         const image = Object.assign(new Image(), { src: URL.createObjectURL(upright) });
         await image.decode();
         const context = new OffscreenCanvas(224, 224).getContext("2d");
@@ -55,22 +59,26 @@ def pixels_in(page, photos):
       }));
     }"""
     return [
-        [as_array(part) for part in pair] for pair in page.evaluate(script, chosen(page, photos))
+        [as_array(part) for part in pair]
+        for pair in page.evaluate(script, [chosen(page, photos), framing])
     ]
 
 
-def distance(pixels, photo):
-    return abs(pixels.astype(int) - prepare(photo, 224)).mean()
+def distance(pixels, photo, framing="whole"):
+    return abs(pixels.astype(int) - prepare(photo, 224, framing)).mean()
 
 
 def assert_same_answers(answers, photos, classifier):
-    limits = [limit for limit in asdict(classifier.info.thresholds).values() if limit is not None]
     for answer, photo in zip(answers, photos, strict=True):
         expected = classifier.predict(photo)
         assert tuple(answer["flags"]) == expected.flags, photo.name
         if expected.flags:
             assert (answer["triage"], answer["probabilities"]) == ("unassessable", None)
             continue
+        assert answer["photo_type"] == expected.photo_type, photo.name
+        limits = filter(
+            None, asdict(classifier.info.rules_for(expected.photo_type).thresholds).values()
+        )
         probabilities = pytest.approx(dict(expected.probabilities), abs=TOLERANCE)
         assert answer["probabilities"] == probabilities, photo.name
         risks = answer["malignant_probability"], expected.malignant_probability
@@ -162,6 +170,35 @@ def test_each_way_of_shrinking_gives_pillows_pixels(app, lopsided, tmp_path):
         assert distance(pixels, photo) < 0.001, photo.name
 
 
+@pytest.fixture(scope="module")
+def surrounded(lopsided, example, tmp_path_factory):
+    """Through a clip-on dermatoscope at three sizes and turned, and inside borders."""
+    folder = tmp_path_factory.mktemp("surrounded")
+    clip_on = Image.fromarray(through_a_clip_on(prepare(example, 450)))
+    for width in (800, 1920, 4000):
+        clip_on.resize((width, width * 9 // 16)).save(folder / f"{width}.jpg", quality=92)
+    ImageOps.expand(lopsided, (200, 30, 0, 90), "white").save(folder / "white.png")
+    save_turned(ImageOps.expand(lopsided, (500, 0, 60, 10), "navy"), 6, folder / "turned.jpg")
+    return sorted(folder.iterdir())
+
+
+def test_trimming_gives_pythons_pixels(app, surrounded, example):
+    photos = [*surrounded, example]
+    for photo, (pixels, _) in zip(photos, pixels_in(app.page, photos, "trim"), strict=True):
+        assert distance(pixels, photo, "trim") < 0.001, photo.name
+        assert (distance(pixels, photo) > 5) == (photo != example)
+
+
+def test_the_default_model_gives_pythons_answers(new_app, surrounded, real_photos, tmp_path):
+    write_site(DEFAULT_MODEL, tmp_path)
+    app = new_app(tmp_path / "plus-int8-web").start()
+    assert "if you have one" in app.text("#equipment")
+    photos = [*surrounded[:2], *real_photos[:3], *real_photos[-3:]]
+    answers = answers_in(app.page, photos)
+    assert {answer["photo_type"] for answer in answers} >= {"dermoscopy", "close_up"}
+    assert_same_answers(answers, photos, Classifier())
+
+
 def test_colour_profiles_give_pillows_pixels(app, lopsided, real_data, tmp_path):
     with Image.open(real_data / "formats" / "pil_sample_rgb.jpg") as sample:
         profiles = {"sampled": sample.info["icc_profile"]}
@@ -186,8 +223,18 @@ def verdict_vectors(lite):
     """Random scores, and scores and measures on each limit and just to either side."""
     random = np.random.default_rng(0)
     plain = replace(lite, checks=(), min_side=0, candidate_floors={}, thresholds=Thresholds())
-    for info in (lite, plain, replace(lite, malignant=())):
-        passing = [check.limit - 1 for check in info.checks]
+    close_ups = Rules(Thresholds(0.2, None), dict.fromkeys(lite.labels, 0.1))
+    both = replace(
+        lite, framing="trim", photo_types=("dermoscopy", "close_up"), close_ups=close_ups
+    )
+    for info, kind in (
+        (lite, []),
+        (plain, []),
+        (replace(lite, malignant=()), []),
+        (both, [0]),
+        (both, [1]),
+    ):
+        passing = [*(check.limit - 1 for check in info.checks), *kind]
         edges = [*asdict(lite.thresholds).values(), 0.5, *lite.candidate_floors.values()]
         rows = [*random.dirichlet([0.3] * 7, 30).tolist(), [1 / 7] * 7, [0.6, 0.6, 0, 0, 0, 0, 0]]
         for edge in edges:
@@ -208,14 +255,16 @@ def test_the_rules_give_pythons_verdicts(app, classifier):
         rules = json.dumps(asdict(replace(info, self_test=None)))
         vectors.append([rules, json.dumps(scores), measures, short_side])
         by_label = dict(zip(info.labels, scores, strict=True))
-        fields = verdict(info, by_label, flags_for(info, measures, short_side))
+        flags = flags_for(info, measures, short_side)
+        fields = verdict(info, by_label, flags, photo_type_for(info, measures))
         del fields["scores"]
         expected.append(json.loads(json.dumps(fields)))
     script = """async (vectors) => {
-      const { flagsFor, verdict } = await import("./verdict.js");
+      const { flagsFor, photoTypeFor, verdict } = await import("./verdict.js");
       return vectors.map(([rules, scores, measures, shortSide]) => {
         const info = JSON.parse(rules);
-        return verdict(info, JSON.parse(scores), flagsFor(info, measures, shortSide));
+        const flags = flagsFor(info, measures, shortSide);
+        return verdict(info, JSON.parse(scores), flags, photoTypeFor(info, measures));
       });
     }"""
     for found, fields in zip(app.page.evaluate(script, vectors), expected, strict=True):

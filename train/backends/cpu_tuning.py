@@ -10,6 +10,8 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
+from train.convnext import Block
+
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _WIDEST_QUICK_KERNEL = 3
 _SPELLED_OUT = (keras.activations.hard_silu, keras.activations.silu)
@@ -40,6 +42,15 @@ def quicken_mobile_layers(model: keras.Model) -> None:
             layer.convolution_op = _pointwise
         elif isinstance(layer, keras.layers.Activation) and layer.activation in _SPELLED_OUT:
             layer.call = _in_one_pass(layer.activation)
+
+
+def quicken_convnext(model: keras.Model) -> None:
+    """Plain products of matrices, and everything between them in one pass over memory."""
+    for layer in model._flatten_layers():
+        if isinstance(layer, Block):
+            layer.residual = partial(_convnext_residual, layer)  # type: ignore[method-assign]
+            if not layer.trainable:
+                layer.call = partial(_image_by_image, layer.call)  # type: ignore[method-assign]
 
 
 @contextmanager
@@ -96,17 +107,46 @@ def _wide_depthwise_call(layer: keras.layers.DepthwiseConv2D, inputs: tf.Tensor)
     return layer.activation(convolve(inputs, keras.ops.convert_to_tensor(layer.kernel)))
 
 
+def _convnext_residual(block: Block, inputs: tf.Tensor) -> tf.Tensor:
+    weights = (*block.norm.weights, *block.fc1.weights, *block.fc2.weights, block.gamma)
+    gain, shift, first, first_bias, second, second_bias, scale = map(
+        keras.ops.convert_to_tensor, weights
+    )
+    rows = tf.reshape(block.conv_dw(inputs), (-1, inputs.shape[-1]))
+    # The small weights take in the normalisation's gain and shift, and the layer scale.
+    hidden = _in_one_pass(_standardised)(rows, block.norm.epsilon) @ (gain[:, None] * first)
+    hidden = _in_one_pass(_gelu_of_sum)(hidden, first_bias + (shift[None] @ first)[0])
+    return tf.reshape(tf.nn.bias_add(hidden @ (second * scale), second_bias * scale), inputs.shape)
+
+
+def _standardised(rows: tf.Tensor, epsilon: tf.Tensor) -> tf.Tensor:
+    centred = rows - tf.reduce_mean(rows, -1, keepdims=True)
+    return centred * tf.math.rsqrt(tf.reduce_mean(centred * centred, -1, keepdims=True) + epsilon)
+
+
+def _gelu_of_sum(rows: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+    """TensorFlow's own goes through erfc, which takes three times as long."""
+    return (rows + bias) * (0.5 + 0.5 * tf.math.erf((rows + bias) * 0.5**0.5))
+
+
+def _image_by_image(
+    call: Callable[..., tf.Tensor], x: tf.Tensor, training: bool = False
+) -> tf.Tensor:
+    """With no gradient to keep them for, one image's activations stay in the processor's cache."""
+    return tf.map_fn(lambda image: call(image[None])[0], x, parallel_iterations=2)
+
+
 @cache
-def _in_one_pass(function: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[tf.Tensor], tf.Tensor]:
+def _in_one_pass(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
     """XLA joins the operations of an activation, and those of its gradient."""
 
-    def gradient(x: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
+    def gradient(inputs: list[tf.Tensor], upstream: tf.Tensor) -> list[tf.Tensor]:
         with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = function(x)
-        return tape.gradient(y, x, upstream)
+            tape.watch(inputs)
+            y = function(*inputs)
+        return tape.gradient(y, inputs, upstream)
 
     forward, backward = (
         tf.function(each, jit_compile=True, autograph=False) for each in (function, gradient)
     )
-    return tf.custom_gradient(lambda x: (forward(x), lambda upstream: backward(x, upstream)))
+    return tf.custom_gradient(lambda *x: (forward(*x), lambda upstream: backward([*x], upstream)))

@@ -40,6 +40,7 @@ class TensorFlowBackend:
             cpu_tuning.fuse_batch_norm(model)
             if not self._gpus:
                 cpu_tuning.quicken_mobile_layers(model)
+                cpu_tuning.quicken_convnext(model)
         # Depthwise networks are slower in bfloat16.
         if self._gpus or all(model.name == "lite" for model in models):
             return nullcontext()

@@ -9,8 +9,11 @@ from edge_runtime.datasets import Dataset, read_dataset
 from edge_runtime.progress import note
 
 DataOption = Annotated[
-    Path,
-    typer.Option(metavar="DIR", help="HAM10000, an ISIC ground truth, or a folder for each class."),
+    list[Path],
+    typer.Option(
+        metavar="DIR",
+        help="A published data set, a label table, or a folder for each class; may repeat.",
+    ),
 ]
 BackbonesOption = Annotated[
     Path | None,
@@ -18,8 +21,8 @@ BackbonesOption = Annotated[
 ]
 
 
-def read_and_report(data: Path) -> Dataset:
-    dataset = read_dataset(data)
+def read_and_report(*data: Path) -> Dataset:
+    dataset = read_dataset(*data)
     for problem in dataset.problems:
         note(f"warning: {problem}")
     return dataset

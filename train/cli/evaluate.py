@@ -53,30 +53,30 @@ def evaluate(
     if include_trained and part != "test":
         raise EdgeDermError(f"{INCLUDE_OPTION} scores every image, so it cannot go with --part")
     scope: Literal["test", "validation", "all"] = "all" if include_trained else part
-    dataset, opened = read_and_report(data), open_model(model, backbones)
-    samples = select(dataset, opened.split, scope, opened.labels)
+    dataset, opened = read_and_report(*data), open_model(model, backbones)
+    samples = select(dataset, opened.split, scope, opened.labels, opened.malignant)
     if out:
         out.mkdir(parents=True, exist_ok=True)  # Fails now, not after an hour of scoring.
     seen = exposures(samples, dataset, opened.split)
     if isinstance(opened, FileModel):
         decisions = opened.decisions(samples)
         probabilities = probabilities_of(decisions)
-        triage = triage_report(samples, decisions, opened.malignant)
     else:  # Thresholds and checks belong to a model file.
-        probabilities, triage = opened.probabilities(samples), None
+        probabilities, decisions = opened.probabilities(samples), None
     answers = (samples, probabilities, opened.labels, opened.malignant)
+    outcomes = Outcomes.of(*answers)
     report = {
         "model": model,
-        "data": str(data),
+        "data": dataset.name,
         "part": scope,
         "include_trained": include_trained,
         "cautions": cautions(seen, scope),
         **build_report(*answers, seed=seed),
-        "triage": triage,
+        "triage": triage_report(samples, decisions, outcomes) if decisions else None,
     }
     print("\n".join(map(printable, format_report(report))), flush=True)
     if out:
         write_atomically(out / "evaluation.html", render_page(report, opened.class_maps))
-        write_predictions(out / "predictions.csv", samples, Outcomes.of(*answers), seen)
+        write_predictions(out / "predictions.csv", samples, outcomes, seen, decisions)
         write_atomically(out / "evaluation.json", json.dumps(report, indent=1).encode() + b"\n")
         note(f"Wrote evaluation.html, evaluation.json and predictions.csv in {out}")

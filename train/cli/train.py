@@ -26,7 +26,7 @@ from train.splitting import Method, make_split
 
 def train(
     model: Annotated[
-        ModelName, typer.Argument(metavar="MODEL", help="lite, fm1 to fm6, or fm6-fast.")
+        ModelName, typer.Argument(metavar="MODEL", help="lite, plus, fm1 to fm6, or fm6-fast.")
     ],
     data: DataOption,
     out: Annotated[
@@ -88,15 +88,16 @@ def train(
     if worker == 0:
         run_folder.check_free(out, resume)
 
-    dataset = read_and_report(data)
+    dataset = read_and_report(*data)
     if teacher and (known := parents[teacher].run.labels) != dataset.labels:
         raise DataError(
-            f"{data}: has the labels {', '.join(dataset.labels)}, and the teacher has "
+            f"{dataset.name}: has the labels {', '.join(dataset.labels)}, and the teacher has "
             f"{', '.join(known)}; fine-tune the teacher on this data first, with --from"
         )
     parts = make_split(dataset, split, settings.seed, [each.split for each in parents.values()])
     earlier = [each.run for each in parents.values()]
-    trained_on = f"{len(dataset.samples):,} images in {data.resolve().name}"
+    sizes = Counter(sample.data_set for sample in dataset.samples)
+    trained_on = "; ".join(f"{sizes[name]:,} images in {name}" for name in sorted(sizes))
     run = Run(
         architecture,
         settings,
@@ -107,6 +108,8 @@ def train(
         licence=_joined([each.licence for each in earlier], "that of the training data"),
         started_from=_reference(start),
         teacher=_reference(teacher),
+        framing="trim",
+        photo_types=tuple(sorted({s.photo_type for s in parts.samples(dataset, "train")})),
     )
     _describe(dataset, parts)
 
@@ -143,7 +146,8 @@ def _malignant_labels(
     chosen = {canonical_label(label) for label in named.split(",")}
     if unknown := sorted(chosen - set(labels)):
         raise EdgeDermError(f"--malignant: no label '{unknown[0]}' among {', '.join(labels)}")
-    return tuple(sorted(chosen))
+    cancers = {label for label in labels if known_malignant([label])}
+    return tuple(sorted(chosen | cancers))
 
 
 def _describe(dataset: Dataset, split: Split) -> None:
@@ -151,6 +155,7 @@ def _describe(dataset: Dataset, split: Split) -> None:
     note(f"{len(dataset.samples):,} images of {lesions:,} lesions")
     if split.method == "lesion" and lesions == len(dataset.samples):
         note("warning: no two images are marked as one lesion; if some are, scores will flatter")
+    labels = sorted({sample.label for sample in dataset.samples})
     for part in PARTS:
         sizes = Counter(sample.label for sample in split.samples(dataset, part))
-        note(f"  {part:<11}" + "  ".join(f"{label} {sizes[label]}" for label in dataset.labels))
+        note(f"  {part:<11}" + "  ".join(f"{label} {sizes[label]}" for label in labels))

@@ -1,5 +1,6 @@
 """What a model file decided, counted against the truth: triage, refusals and conformal sets."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, get_args
@@ -8,14 +9,15 @@ import numpy as np
 
 from edge_runtime import PhotoError, Prediction
 from edge_runtime.datasets import Sample
-from edge_runtime.labels import is_melanoma
 from edge_runtime.metrics import Probabilities
-from edge_runtime.triage import Triage
+from edge_runtime.triage import PhotoType, Triage
 from train.evaluation.groups import group_rows
+from train.evaluation.outcomes import Outcomes, Rows
 
 Counts = dict[str, int]
 _LEVELS = ("urgent", "review", "routine")
-COLUMNS = ("images", "refused", *_LEVELS, "truth in set", "set size")
+COLUMNS = ("images", "refused", *_LEVELS, "routine, 95% interval", "truth in set", "set size")
+_FACETS = ("data_set", "source", "photo_type", "skin")
 
 
 class Decision(NamedTuple):
@@ -24,6 +26,8 @@ class Decision(NamedTuple):
     scores: tuple[float, ...]
     triage: Triage
     candidates: tuple[str, ...]
+    flags: tuple[str, ...]
+    photo_type: PhotoType | None
 
 
 def decisions_of(answers: Iterable[Prediction | PhotoError]) -> list[Decision]:
@@ -31,9 +35,8 @@ def decisions_of(answers: Iterable[Prediction | PhotoError]) -> list[Decision]:
     for answer in answers:
         if isinstance(answer, PhotoError):
             raise answer
-        decisions.append(
-            Decision((*answer.scores.values(),), answer.triage, answer.candidates or ())
-        )
+        said = (answer.triage, answer.candidates or (), answer.flags, answer.photo_type)
+        decisions.append(Decision((*answer.scores.values(),), *said))
     return decisions
 
 
@@ -42,39 +45,53 @@ def probabilities_of(decisions: Sequence[Decision]) -> Probabilities:
 
 
 def triage_report(
-    samples: Sequence[Sample], decisions: Sequence[Decision], malignant: Sequence[str]
+    samples: Sequence[Sample], decisions: Sequence[Decision], outcomes: Outcomes
 ) -> dict[str, Any]:
-    def without(rows: Iterable[int]) -> dict[str, Counts]:
-        kept = np.delete(np.arange(len(samples)), list(rows)).tolist()
-        return count_decisions([(samples[i].label, decisions[i]) for i in kept], malignant)
+    def counted(rows: Rows) -> dict[str, Counts]:
+        return count_decisions(outcomes.only(rows), [decisions[row] for row in rows])
 
-    sources = group_rows(samples, "source").items()
+    everything = np.arange(len(samples))
+    groups = {facet: group_rows(samples, facet) for facet in _FACETS}
     return {
-        "overall": without([]),
+        "overall": counted(everything),
         "without_source": {
-            name: without(rows) for name, rows in sources if len(rows) < len(samples)
+            name: counted(np.delete(everything, rows))
+            for name, rows in groups["source"].items()
+            if len(rows) < len(samples)
+        },
+        "by": {
+            facet: {name: counted(rows) for name, rows in members.items()}
+            for facet, members in groups.items()
+            if len(members) > 1
         },
     }
 
 
-def count_decisions(
-    labelled: Sequence[tuple[str, Decision]], malignant: Sequence[str]
-) -> dict[str, Counts]:
+def count_decisions(outcomes: Outcomes, decisions: Sequence[Decision]) -> dict[str, Counts]:
     """For the malignant images, the melanomas among them, and the benign ones."""
-    groups: dict[str, Counter[str]] = {
-        name: Counter() for name in ("malignant", "melanoma", "benign")
+    sides = dict(zip(outcomes.labels, outcomes.malignant_class.tolist(), strict=True))
+
+    def is_covered(row: int) -> bool:
+        candidates = decisions[row].candidates
+        if outcomes.has_class[row]:
+            return outcomes.labels[outcomes.truth[row]] in candidates
+        return outcomes.is_malignant[row] in [sides[label] for label in candidates]
+
+    def counts(rows: list[int]) -> Counts:
+        levels = Counter(decisions[row].triage for row in rows)
+        return {
+            "images": len(rows),
+            "lesions": len(set(outcomes.lesion[rows].tolist())),
+            **{level: levels[level] for level in get_args(Triage)},
+            "covered": sum(map(is_covered, rows)),
+            "candidates": sum(len(decisions[row].candidates) for row in rows),
+        }
+
+    groups = {"malignant": outcomes.is_malignant, "melanoma": outcomes.is_melanoma}
+    groups["benign" if any(sides.values()) else "all"] = ~outcomes.is_malignant
+    return {
+        name: counts(np.flatnonzero(rows).tolist()) for name, rows in groups.items() if rows.any()
     }
-    for label, decision in labelled:
-        names = (
-            ["malignant", *["melanoma"] * is_melanoma(label)] if label in malignant else ["benign"]
-        )
-        for name in names:
-            groups[name].update(images=1, covered=label in decision.candidates)
-            groups[name].update({decision.triage: 1, "candidates": len(decision.candidates)})
-    keys = ("images", *get_args(Triage), "covered", "candidates")
-    if not malignant:
-        groups = {"all": groups["benign"]}
-    return {name: {key: int(n[key]) for key in keys} for name, n in groups.items() if n["images"]}
 
 
 def cells(counts: Counts) -> list[str]:
@@ -83,8 +100,27 @@ def cells(counts: Counts) -> list[str]:
     sizes = [f"{counts['images']:,}", f"{counts['unassessable']:,}"]
     if not assessed:
         return [*sizes, *"-" * (len(COLUMNS) - 2)]
-    shares = [f"{counts[key] / assessed:.1%}" for key in (*_LEVELS, "covered")]
-    return [*sizes, *shares, f"{counts['candidates'] / assessed:.2f}"]
+    *levels, covered = (f"{counts[key] / assessed:.1%}" for key in (*_LEVELS, "covered"))
+    # A lesion's images vary together, so they count as one.
+    low, high = wilson_interval(counts["routine"] / assessed, min(assessed, counts["lesions"]))
+    set_size = f"{counts['candidates'] / assessed:.2f}"
+    return [*sizes, *levels, f"{low:.1%} to {high:.1%}", covered, set_size]
+
+
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
+    """95%, and unlike a resampled one it is not empty when nothing was missed."""
+    weight = 1.96**2 / count
+    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    low, high = ((share + weight / 2 + sign * reach) / (1 + weight) for sign in (-1, 1))
+    return max(0.0, low), high
+
+
+def group_rows_of(groups: dict[str, dict[str, Counts]]) -> list[list[str]]:
+    return [
+        [f"{truth}, {name}", *cells(counts)]
+        for name, by_truth in groups.items()
+        for truth, counts in by_truth.items()
+    ]
 
 
 def rows_of(report: dict[str, Any], *, sources: bool = True) -> list[list[str]]:

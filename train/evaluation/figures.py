@@ -17,9 +17,12 @@ class Figures:
 
     def __init__(self, outcomes: Outcomes) -> None:
         classes = len(outcomes.labels)
-        self._cells = Bins(outcomes.truth * classes + outcomes.top, classes**2)
-        self._present, self._malignant = np.unique(outcomes.truth), outcomes.malignant_class
-        self._benign = ~self._malignant & self._malignant.any()
+        self._has_class = outcomes.has_class
+        self._cells = Bins(outcomes.truth.clip(0) * classes + outcomes.top, classes**2)
+        self._present = np.unique(outcomes.truth[outcomes.has_class])
+        self._malignant = outcomes.is_malignant
+        self._benign = ~self._malignant & outcomes.malignant_class.any()
+        self._right_side = outcomes.malignant_class[outcomes.top] == self._malignant
         self._by_risk = Ranking(outcomes.is_malignant, outcomes.risk)
         self._by_class = [
             Ranking(outcomes.truth == index, scores)
@@ -29,9 +32,10 @@ class Figures:
 
     def __call__(self, weights: Weights) -> dict[str, Values]:
         """A value for each row of `weights`; those in `BY_CLASS` have a column for each class."""
-        confusion = self._cells.totals(weights).reshape(len(weights), len(self._by_class), -1)
+        classed = weights * self._has_class
+        confusion = self._cells.totals(classed).reshape(len(weights), len(self._by_class), -1)
         counts = ClassCounts(confusion)
-        areas = np.stack([ranking.auc(weights) for ranking in self._by_class], axis=1)
+        areas = np.stack([ranking.auc(classed) for ranking in self._by_class], axis=1)
         by_class = dict(
             zip(BY_CLASS, (counts.precision, counts.recall, counts.f1, areas), strict=True)
         )
@@ -43,16 +47,14 @@ class Figures:
             "balanced_accuracy": macro["recall"],
             "specificity_at_95_sensitivity": self._by_risk.specificity_at(SENSITIVITY, weights),
             "malignant_auc": self._by_risk.auc(weights),
-            "malignant_sensitivity": _kept_within(confusion, self._malignant),
-            "malignant_specificity": _kept_within(confusion, self._benign),
-            "calibration_error": self._reliability.error(weights),
+            "malignant_sensitivity": self._called_rightly(weights, self._malignant),
+            "malignant_specificity": self._called_rightly(weights, self._benign),
+            "calibration_error": self._reliability.error(classed),
             **{f"macro_{name}": values for name, values in macro.items()},
             **{f"weighted_{name}": counts.weighted(values) for name, values in by_class.items()},
             **by_class,
         }
 
-
-def _kept_within(confusion: Values, side: NDArray[np.bool_]) -> Values:
-    """The share of these classes' images that are called by one of these classes."""
-    rows = confusion[:, side]
-    return ratio(rows[..., side].sum(axis=(1, 2)), rows.sum(axis=(1, 2)))
+    def _called_rightly(self, weights: Weights, side: NDArray[np.bool_]) -> Values:
+        """The share of one side's images whose likeliest label is on that side."""
+        return ratio(weights @ (side & self._right_side), weights @ side)

@@ -1,4 +1,4 @@
-"""Images grouped by source, sex, age band and body site."""
+"""Images grouped by what their tables say of them."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -15,27 +15,38 @@ _AGE_BANDS = ("under 30", "30 to 44", "45 to 59", "60 to 74", "75 and over")
 _AGE_EDGES = (30, 45, 60, 75)
 
 
-def _age_band(metadata: Metadata) -> str | None:
-    return None if metadata.age is None else _AGE_BANDS[bisect_right(_AGE_EDGES, metadata.age)]
+def _age_band(age: float | None) -> str | None:
+    return None if age is None else _AGE_BANDS[bisect_right(_AGE_EDGES, age)]
 
 
-FACETS: dict[str, Callable[[Metadata], str | None]] = {
-    "source": lambda metadata: metadata.source,
-    "sex": lambda metadata: metadata.sex,
-    "age": _age_band,
-    "site": lambda metadata: metadata.site,
+def _skin(metadata: Metadata) -> str | None:
+    if metadata.skin_type is not None:
+        return f"Fitzpatrick type {metadata.skin_type}"
+    return None if metadata.skin_tone is None else f"MILK10k tone {metadata.skin_tone}"
+
+
+FACETS: dict[str, Callable[[Sample], str | None]] = {
+    "data_set": lambda sample: sample.origin or None,
+    "source": lambda sample: sample.metadata.source,
+    "photo_type": lambda sample: sample.photo_type,
+    "skin": lambda sample: _skin(sample.metadata),
+    "sex": lambda sample: sample.metadata.sex,
+    "age": lambda sample: _age_band(sample.metadata.age),
+    "site": lambda sample: sample.metadata.site,
 }
 
 
 def group_rows(samples: Sequence[Sample], facet: str) -> dict[str, Rows]:
-    """Each group's rows: ages in order, others largest first, unknown last. Empty without data."""
+    """Each group's rows: scales in order, others largest first, unknown last. Empty if no data."""
     rows = defaultdict(list)
     for row, sample in enumerate(samples):
-        rows[FACETS[facet](sample.metadata)].append(row)
+        rows[FACETS[facet](sample)].append(row)
     unknown = rows.pop(None, [])
     names = sorted(filter(None, rows), key=lambda name: (-len(rows[name]), name))
     if facet == "age":
         names.sort(key=_AGE_BANDS.index)
+    elif facet == "skin":
+        names.sort()
     groups = {name: rows[name] for name in names}
     # Free text can give every image a group of its own.
     if len(rest := names[MAX_GROUPS - 1 :]) > 1:

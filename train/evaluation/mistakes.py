@@ -10,18 +10,17 @@ from edge_runtime.datasets import Sample
 from train.evaluation.outcomes import Outcomes
 
 SHOWN_OF_EACH_KIND = 8
-_MELANOMA = "mel"
 
 
 def worst_errors(samples: Sequence[Sample], outcomes: Outcomes) -> list[dict[str, Any]]:
     """The kinds of error that occur, gravest first, each with its surest cases, one a lesion."""
     missed = outcomes.is_malignant & ~outcomes.malignant_class[outcomes.top]
-    melanoma = np.array([label == _MELANOMA for label in outcomes.labels])[outcomes.truth]
-    belief_in_truth = outcomes.probabilities[np.arange(len(samples)), outcomes.truth]
+    melanoma = outcomes.is_melanoma
+    wrong_label = (outcomes.top != outcomes.truth) & outcomes.has_class & ~missed
     kinds: dict[str, tuple[NDArray[np.bool_], NDArray[np.floating]]] = {
         "missed melanoma": (missed & melanoma, outcomes.risk),
         "missed malignancy": (missed & ~melanoma, outcomes.risk),
-        "wrong label": ((outcomes.top != outcomes.truth) & ~missed, belief_in_truth),
+        "wrong label": (wrong_label, outcomes.belief_in_truth),
     }
     found = []
     for kind, (wrong, doubt) in kinds.items():
@@ -40,7 +39,7 @@ def _describe(sample: Sample, outcomes: Outcomes, row: int) -> dict[str, Any]:
     probabilities = outcomes.probabilities[row].tolist()
     return {
         "image": str(sample.path),
-        "label": sample.label,
+        "label": outcomes.labels[outcomes.truth[row]] if outcomes.has_class[row] else sample.label,
         "top": outcomes.labels[outcomes.top[row]],
         "malignant_probability": float(outcomes.risk[row]) if has_risk else None,
         "probabilities": dict(zip(outcomes.labels, probabilities, strict=True)),

@@ -14,10 +14,11 @@ from edge_runtime.companion import open_companion
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.pixels import read_pixels
 from edge_runtime.extras import require_extra
+from edge_runtime.framing import placed
 from edge_runtime.metrics import Probabilities
 from edge_runtime.model_file import read_split
 from edge_runtime.model_store import RELEASED_MODELS
-from edge_runtime.photo import prepare
+from edge_runtime.photo import prepare_and_measure
 from edge_runtime.progress import track
 from train.architecture import INPUT_SIDE, MIXING_MODELS
 from train.evaluation.decisions import Decision, decisions_of, probabilities_of
@@ -52,18 +53,19 @@ class CheckpointModel:
 
         self._checkpoint, self._backbones = Checkpoint.load(model), backbones
         self.labels, self.malignant = self._checkpoint.run.labels, self._checkpoint.run.malignant
-        self.split = self._checkpoint.split
+        self.split, self._framing = self._checkpoint.split, self._checkpoint.run.framing
 
     def probabilities(self, samples: Sequence[Sample]) -> Probabilities:
-        images = track(read_pixels(samples, INPUT_SIDE), "Scoring", len(samples))
+        images = track(read_pixels(samples, INPUT_SIDE, self._framing), "Scoring", len(samples))
         batches = iter(lambda: list(islice(images, _BATCH_SIZE)), [])
         rows = [self._network.predict_on_batch(np.stack(batch))[0] for batch in batches]
         return np.concatenate(rows).astype(np.float32)
 
     def class_maps(self, photo: Path) -> ClassMaps:
-        _, (last_map,) = self._network.predict_on_batch(prepare(photo, INPUT_SIDE)[None])
+        pixels, box, _ = prepare_and_measure(photo, INPUT_SIDE, self._framing)
+        _, (last_map,) = self._network.predict_on_batch(pixels[None])
         kernel = self._network.get_layer("logits").get_weights()[0]
-        maps = last_map.astype(np.float32) @ kernel
+        maps = placed(last_map.astype(np.float32) @ kernel, box)
         return 0 * maps if self._checkpoint.run.architecture.model in MIXING_MODELS else maps
 
     @cached_property

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.pixels import truth_of
 from edge_runtime.errors import ModelError
+from edge_runtime.labels import is_melanoma
 from edge_runtime.metrics import Probabilities, Truth, Values
 
 Rows = NDArray[np.int64]
@@ -20,9 +21,11 @@ class Outcomes:
     labels: tuple[str, ...]
     malignant_class: NDArray[np.bool_]
     truth: Truth
+    """Negative for an image that is known only as benign or malignant."""
     probabilities: Probabilities
     lesion: Rows
     """Numbered from 0 without gaps."""
+    is_melanoma: NDArray[np.bool_]
 
     @classmethod
     def of(
@@ -42,14 +45,18 @@ class Outcomes:
         malignant_class = np.zeros(len(labels), np.bool_)
         malignant_class[[labels.index(label) for label in malignant]] = True
         lesion = _numbered(np.array([sample.lesion for sample in samples]))
-        return cls(tuple(labels), malignant_class, truth_of(samples, labels), probabilities, lesion)
+        truth = truth_of(samples, labels)
+        melanoma = np.array([is_melanoma(sample.label) for sample in samples])
+        melanoma &= _sides(malignant_class)[truth]
+        return cls(tuple(labels), malignant_class, truth, probabilities, lesion, melanoma)
 
-    def only(self, rows: Rows) -> "Outcomes":
+    def only(self, rows: Rows | NDArray[np.bool_]) -> "Outcomes":
         return replace(
             self,
             truth=self.truth[rows],
             probabilities=self.probabilities[rows],
             lesion=_numbered(self.lesion[rows]),
+            is_melanoma=self.is_melanoma[rows],
         )
 
     @property
@@ -62,7 +69,18 @@ class Outcomes:
 
     @cached_property
     def is_malignant(self) -> NDArray[np.bool_]:
-        return self.malignant_class[self.truth]
+        return _sides(self.malignant_class)[self.truth]
+
+    @cached_property
+    def has_class(self) -> NDArray[np.bool_]:
+        return self.truth >= 0
+
+    @cached_property
+    def belief_in_truth(self) -> Values:
+        """The probability of each image's class or, where it has none, of its side."""
+        of_class = self.probabilities[np.arange(len(self.truth)), self.truth.clip(0)]
+        of_side = np.where(self.is_malignant, self.risk, 1 - self.risk)
+        return np.where(self.has_class, of_class, of_side)
 
     @cached_property
     def risk(self) -> Values:
@@ -72,3 +90,8 @@ class Outcomes:
 
 def _numbered(names: NDArray[np.generic]) -> Rows:
     return np.unique(names, return_inverse=True)[1]
+
+
+def _sides(malignant_class: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Whether each class number is malignant, with ONLY_MALIGNANT and ONLY_BENIGN at the end."""
+    return np.append(malignant_class, [True, False])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from edge_runtime.datasets import Sample
 from edge_runtime.spreadsheets import writing_csv
+from train.evaluation.decisions import Decision
 from train.evaluation.outcomes import Outcomes
 from train.evaluation.selection import Exposure
 
@@ -13,9 +14,15 @@ _COLUMNS = ("path", "lesion", "exposure", "source", "sex", "age", "site", "label
 
 
 def write_predictions(
-    path: Path, samples: Sequence[Sample], outcomes: Outcomes, seen: Sequence[Exposure]
+    path: Path,
+    samples: Sequence[Sample],
+    outcomes: Outcomes,
+    seen: Sequence[Exposure],
+    decisions: Sequence[Decision] | None,
 ) -> None:
+    """A checkpoint has no `decisions`."""
     header = [*_COLUMNS, "malignant_probability", *(f"p_{label}" for label in outcomes.labels)]
+    header += ["data_set", "triage", "flags", "judged_as"]
     risks = outcomes.risk.tolist() if outcomes.malignant_class.any() else [None] * len(samples)
     with writing_csv(path, header) as write_row:
         for row, sample in enumerate(samples):
@@ -26,5 +33,8 @@ def write_predictions(
                 *(about.source, about.sex, about.age, about.site),
                 *(sample.label, outcomes.labels[outcomes.top[row]], risks[row]),
                 *outcomes.probabilities[row],
+                sample.origin,
             ]
+            made = decisions[row] if decisions else None
+            cells += [made.triage, " ".join(made.flags), made.photo_type] if made else [None] * 3
             write_row("" if cell is None else cell for cell in cells)

@@ -13,6 +13,7 @@ class Reliability:
     def __init__(self, outcomes: Outcomes) -> None:
         self._confidence = outcomes.probabilities.max(axis=1).astype(np.float64)
         self._right = (outcomes.top == outcomes.truth).astype(np.float64)
+        self._has_class = outcomes.has_class
         self._edges = np.linspace(0, 1, BINS + 1)
         self._bin = np.searchsorted(self._edges[1:-1], self._confidence)
         self._bins, self._gap = Bins(self._bin, BINS), self._right - self._confidence
@@ -33,5 +34,5 @@ class Reliability:
                 "accuracy": float(self._right[inside].mean()),
             }
             for index in range(BINS)
-            if (inside := self._bin == index).any()
+            if (inside := (self._bin == index) & self._has_class).any()
         ]

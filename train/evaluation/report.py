@@ -30,13 +30,16 @@ def build_report(
     """`probabilities` has a row for each sample and a column for each label."""
     outcomes = Outcomes.of(samples, probabilities, labels, malignant)
     groups = {facet: group_rows(samples, facet) for facet in FACETS}
+    classed = outcomes.only(outcomes.has_class)
+    scores = asdict(score(outcomes.truth, probabilities, labels))
     everything = np.arange(len(samples))
 
     def summary_of(rows: Rows) -> Summary:
         return summarise(outcomes.only(rows), resamples_for(len(samples)), seed)
 
     return {
-        **asdict(score(outcomes.truth, probabilities, labels)),
+        **{name: None if value != value else value for name, value in scores.items()},  # NaN
+        "images": len(samples),
         "labels": list(labels),
         "malignant": list(malignant),
         "seed": seed,
@@ -53,7 +56,7 @@ def build_report(
         "roc": {
             "malignant": _curve(outcomes.is_malignant, outcomes.risk),
             "classes": {
-                label: _curve(outcomes.truth == index, probabilities[:, index])
+                label: _curve(classed.truth == index, classed.probabilities[:, index])
                 for index, label in enumerate(labels)
             },
         },

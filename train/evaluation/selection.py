@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from edge_runtime.datasets import Dataset, Part, Sample, Split
+from edge_runtime.datasets.pixels import class_numbers
 from edge_runtime.errors import DataError
 from edge_runtime.progress import note
 
@@ -13,7 +14,11 @@ INCLUDE_OPTION = "--include-trained"
 
 
 def select(
-    dataset: Dataset, split: Split, part: Part | Literal["all"], labels: Sequence[str]
+    dataset: Dataset,
+    split: Split,
+    part: Part | Literal["all"],
+    labels: Sequence[str],
+    malignant: Sequence[str],
 ) -> list[Sample]:
     if part == "all":
         samples = list(dataset.samples)
@@ -27,25 +32,31 @@ def select(
     else:
         samples = split.samples(dataset, part)
     if not samples:
-        raise DataError(f"{dataset.source}: no images are left for the model's {part} part")
-    if unknown := Counter(sample.label for sample in samples if sample.label not in labels):
+        raise DataError(f"{dataset.name}: no images are left for the model's {part} part")
+    numbers = class_numbers(labels)
+    scored = {label for label, number in numbers.items() if number >= 0 or malignant}
+    if broad := sum(sample.label in scored and numbers[sample.label] < 0 for sample in samples):
+        note(
+            f"{broad:,} images are of none of the model's classes, and count as benign or malignant"
+        )
+    if unknown := Counter(sample.label for sample in samples if sample.label not in scored):
         counts = ", ".join(f"{label} ({count:,})" for label, count in sorted(unknown.items()))
-        problem = f"{dataset.source}: labels that the model does not know: {counts}"
+        problem = f"{dataset.name}: labels that the model does not know: {counts}"
         if unknown.total() == len(samples):
             raise DataError(f"{problem}; it knows {', '.join(labels)}")
         note(f"warning: {problem}; those images are left out")
-    return [sample for sample in samples if sample.label in labels]
+    return [sample for sample in samples if sample.label in scored]
 
 
 def exposures(samples: Sequence[Sample], dataset: Dataset, split: Split) -> list[Exposure]:
     """For each sample, how the model met it before: itself, through its lesion, or not at all."""
-    learned = split.learned_lesions(dataset)
+    learned = split.learned_groups(dataset)
 
     def exposure(sample: Sample) -> Exposure:
         part = split.part_of.get(sample.key, "test")
         if part != "test":
             return part
-        return "same lesion" if sample.lesion in learned else "unseen"
+        return "same lesion" if sample.group in learned else "unseen"
 
     return [exposure(sample) for sample in samples]
 

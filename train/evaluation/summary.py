@@ -32,7 +32,7 @@ def summarise(outcomes: Outcomes, resamples: int, seed: int) -> Summary:
     once = np.ones((1, images), np.int64)
     batches = [figures(once), *map(figures, _resampled(outcomes, resamples, seed))]
     draws = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-    sizes = np.bincount(outcomes.truth, minlength=len(outcomes.labels)).tolist()
+    sizes = np.bincount(outcomes.truth[outcomes.has_class], minlength=len(outcomes.labels)).tolist()
     return {
         "images": images,
         "lesions": outcomes.lesions,

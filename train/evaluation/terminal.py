@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from edge_runtime.labels import NOTICE
-from train.evaluation.decisions import COLUMNS, rows_of
+from train.evaluation.decisions import COLUMNS, group_rows_of, rows_of
 from train.evaluation.report import Report
 from train.evaluation.summary import Estimate
 from train.evaluation.wording import HEADLINES, TITLES, interval, number
@@ -28,8 +28,16 @@ def format_report(report: Report) -> list[str]:
             for source, rest in report["without_source"].items()
         ]
         lines += ["", *_aligned(rows)]
+    if len(data_sets := report["by"]["data_set"]) > 1:
+        rows = [["data set", "images", "balanced accuracy", "", "malignant AUC", ""]]
+        rows += [
+            [name, f"{s['images']:,}", *_cells(s["balanced_accuracy"]), *_cells(s["malignant_auc"])]
+            for name, s in data_sets.items()
+        ]
+        lines += ["", *_aligned(rows)]
     if triage := report.get("triage"):
         rows = rows_of(triage, sources=len(triage["without_source"]) <= _MAX_SOURCES)
+        rows += group_rows_of(triage["by"].get("data_set", {}))
         lines += ["", *_aligned([["triage", *COLUMNS], *rows])]
     cautions = [f"Caution: {caution}" for caution in report["cautions"]]
     return [*lines, "", *cautions, f"Brackets hold 95% intervals. {NOTICE}"]

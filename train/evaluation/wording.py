@@ -16,6 +16,10 @@ TITLES = {
 HEADLINES = tuple(TITLES)[:3]
 
 
+def facet_title(facet: str) -> str:
+    return "body site" if facet == "site" else facet.replace("_", " ")
+
+
 def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 

@@ -10,10 +10,12 @@ const byId = (id) => document.getElementById(id);
 const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 let photoUrl = null;
 
-function showTriage({ triage, flags, malignant_probability: risk }) {
+function showTriage({ triage, flags, photo_type, malignant_probability: risk }) {
   byId("triage").dataset.triage = byId("level").dataset.triage = triage;
   byId("level").textContent = WORDS.triage[triage].name;
-  byId("advice").replaceChildren(...flags.map((flag) => element("li", {}, ADVICE[flag] ?? flag)));
+  byId("photo-type").textContent = WORDS.photoTypes[photo_type] ?? "";
+  // The first flag is the cause, and the others mostly follow from it.
+  byId("advice").replaceChildren(...flags.slice(0, 1).map((flag) => element("li", {}, ADVICE[flag] ?? flag)));
   byId("step").textContent = WORDS.triage[triage].step;
   byId("risk").textContent = risk === null ? "" : WORDS.risk(percent(risk));
 }

@@ -1,12 +1,13 @@
 // Photo in, answer out.
 
 import { Engine } from "./engine.js";
+import { placed } from "./framing.js";
 import { tryGpu } from "./gpu-trial.js";
 import { supportsFeature } from "./litert/core.js";
 import { readModel } from "./model-file.js";
 import { prepare } from "./photo.js";
 import { Problem } from "./problem.js";
-import { flagsFor, verdict } from "./verdict.js";
+import { flagsFor, photoTypeFor, verdict } from "./verdict.js";
 
 async function download(url) {
   try {
@@ -24,13 +25,13 @@ async function startOnCpu(model) {
   return hasThreads ? Engine.start(model, "threaded", "wasm").catch(plain) : plain();
 }
 
-/** For each label, the rows of its class map. */
-function classMaps(labels, values, [rows, columns]) {
+/** For each label, the rows of its class map over the whole photo. */
+function classMaps(labels, values, [rows, columns], box) {
   const gridOf = (label) =>
     Array.from({ length: rows }, (_, row) =>
       Array.from({ length: columns }, (_, column) => values[(row * columns + column) * labels.length + label]),
     );
-  return Object.fromEntries(labels.map((label, at) => [label, gridOf(at)]));
+  return Object.fromEntries(labels.map((label, at) => [label, placed(gridOf(at), box)]));
 }
 
 /** Fires "backend" when `gpuStatus` changes. */
@@ -65,15 +66,16 @@ export class Classifier extends EventTarget {
   /** The verdict, what ran, the class maps and the upright photo. Throws a `Problem`. */
   async predict(file) {
     const { info } = this;
-    const { pixels, shortSide, upright } = await prepare(file, info.input_size);
+    const { pixels, box, shortSide, upright } = await prepare(file, info.input_size, info.framing);
     const { engine, outputs } = await this.#run(pixels);
     // FM3's and FM4's own maps are not maps of the photo.
     const evidence = info.maps_from_companion ? outputs.class_maps.map(() => 0) : outputs.class_maps;
+    const flags = flagsFor(info, outputs.checks, shortSide);
     return {
-      ...verdict(info, outputs.probabilities, flagsFor(info, outputs.checks, shortSide)),
+      ...verdict(info, outputs.probabilities, flags, photoTypeFor(info, outputs.checks)),
       backend: engine.backend,
       build: engine.build,
-      class_maps: classMaps(info.labels, evidence, engine.mapShape),
+      class_maps: classMaps(info.labels, evidence, engine.mapShape, box),
       upright,
     };
   }

@@ -54,14 +54,20 @@ async function decodeReduced(data, size, scale, options) {
   return null;
 }
 
-/** The picture as stored, and its full short side. A JPEG is reduced, but not below `side`. */
-export async function decode({ format, parts, size }, side, options) {
+/**
+ * The stored size, and `atLeast`, which gives the picture as stored for a wanted width and height.
+ * A JPEG is reduced, but not below those.
+ */
+export async function open({ format, parts, size }, options) {
   size ??= await measure(parts);
   checkSize(size, MAX_MEGAPIXELS);
-  const shortSide = Math.min(...size);
-  const scale = (format === "jpeg" && JPEG_SCALES.find((scale) => shortSide >= scale * side)) || 1;
-  const raster =
-    (await decodeReduced(parts[0], size, scale, options)) ??
-    reduce(await decodeWhole(parts, size, options), scale, scale);
-  return { raster, shortSide };
+  const rasters = {};
+  const atLeast = async (wanted) => {
+    const fits = (scale) => size.every((length, axis) => length >= scale * wanted[axis]);
+    const scale = (format === "jpeg" && JPEG_SCALES.find(fits)) || 1;
+    return (rasters[scale] ??=
+      (await decodeReduced(parts[0], size, scale, options)) ??
+      reduce(await decodeWhole(parts, size, options), scale, scale));
+  };
+  return { size, atLeast };
 }

@@ -42,6 +42,7 @@ async function assess(classifier, file) {
 
 function describe(classifier) {
   const { name, measured, trained_on, licence, checks } = classifier.info;
+  byId("equipment").textContent = WORDS.equipment[classifier.info.photo_types];
   byId("model").textContent = name;
   byId("accuracy").textContent = measured
     ? WORDS.accuracy(percent(measured.accuracy), percent(measured.balanced_accuracy), measured.images)

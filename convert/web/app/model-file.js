@@ -2,9 +2,16 @@
 
 import { Problem } from "./problem.js";
 
-const READABLE_VERSIONS = [1, 2];
+const READABLE_VERSIONS = [1, 2, 3];
 const INFO_MEMBER = "edge-derm.json";
-const FORMAT_1_DEFAULTS = { checks: [], min_side: 0, candidate_floors: {} };
+const OLDER_FORMAT_DEFAULTS = {
+  checks: [],
+  min_side: 0,
+  candidate_floors: {},
+  framing: "whole",
+  photo_types: ["dermoscopy"],
+  close_ups: null,
+};
 const END_RECORD_BYTES = 22;
 const ENTRY_BYTES = 46;
 const LOCAL_HEADER_BYTES = 30;
@@ -44,5 +51,5 @@ export async function readModel(bytes) {
   if (!READABLE_VERSIONS.includes(info.format_version)) throw new Problem("modelTooNew");
   const graph = bytes.subarray(0, info.graph_bytes);
   if (crc32(graph) !== info.graph_crc32) throw new Problem("modelDamaged");
-  return { graph, info: { ...FORMAT_1_DEFAULTS, ...info } };
+  return { graph, info: { ...OLDER_FORMAT_DEFAULTS, ...info } };
 }

@@ -68,7 +68,7 @@ function kernels(length, extent, side) {
   });
 }
 
-/** Scales the rows to `side` and writes them as columns, so that two passes make a square. */
+/** Scales the rows to `side` and writes them as columns, so that two passes scale both ways. */
 function scaleAndTranspose({ pixels, width, height, extent }, side) {
   const scaled = new Uint32Array(side * height);
   kernels(width, extent[0], side).forEach(({ first, weights }, column) => {
@@ -88,14 +88,17 @@ function scaleAndTranspose({ pixels, width, height, extent }, side) {
   return { pixels: scaled, width: height, height: side, extent: [extent[1], side] };
 }
 
-/** The raster as `side` by `side` pixels, as `_scaled` in edge_runtime/photo.py makes it. */
-export function squash(raster, side) {
-  const [width, height] = raster.extent;
-  if (height > side && height <= side + 1) raster = { ...raster, height: side, extent: [width, side] };
-  const blockSide = (length) => 1 << (32 - Math.clz32(length / side / LEFT_TO_FILTER / 2));
+/** The raster at a new size, as `_scaled` in edge_runtime/photo.py makes it. */
+export function squash(raster, size) {
+  const [[width, height], [columns, rows]] = [raster.extent, size];
+  if (height > rows && height <= rows + 1) raster = { ...raster, height: rows, extent: [width, rows] };
+  const blockSide = (length, axis) => 1 << (32 - Math.clz32(length / size[axis] / LEFT_TO_FILTER / 2));
   raster = reduce(raster, ...raster.extent.map(blockSide), Math.floor);
-  return scaleAndTranspose(scaleAndTranspose(raster, side), side);
+  return scaleAndTranspose(scaleAndTranspose(raster, columns), rows);
 }
+
+/** A width and height as they are once an EXIF orientation is applied, or undone. */
+export const turnedSize = (size, orientation) => (orientation > 4 && orientation <= 8 ? [size[1], size[0]] : size);
 
 /** The pixels, width and height of the raster once an EXIF orientation is applied. */
 export function turned(raster, orientation) {

@@ -1,10 +1,15 @@
 // edge_runtime/verdict.py for the browser. Every limit comes from the model file.
 
 export function flagsFor(info, measures, shortSide) {
-  if (shortSide < info.min_side) return ["too_small"];
   // A measure that is not a number fails.
   const failed = info.checks.filter((check, at) => !(measures[at] <= check.limit));
-  return [...new Set(failed.map((check) => check.flag))];
+  const flags = [...new Set(failed.map((check) => check.flag))];
+  const isDark = info.framing === "trim" && flags.includes("too_dark");
+  return shortSide < info.min_side && !isDark ? ["too_small"] : flags;
+}
+
+export function photoTypeFor(info, measures) {
+  return info.close_ups && measures.at(-1) > 0 ? "close_up" : info.photo_types[0];
 }
 
 function triageOf({ urgent_from, routine_below }, risk) {
@@ -14,22 +19,24 @@ function triageOf({ urgent_from, routine_below }, risk) {
 }
 
 /** The keys are those of `edge-derm infer --json`. `scores` are in the order of the labels. */
-export function verdict(info, scores, flags) {
+export function verdict(info, scores, flags, photoType) {
   if (flags.length) {
     const nothing = { top: null, probabilities: null, malignant_probability: null, candidates: null };
-    return { ...nothing, triage: "unassessable", flags };
+    return { ...nothing, photo_type: null, triage: "unassessable", flags };
   }
+  const rules = (photoType === "close_up" && info.close_ups) || info;
   const probabilities = Object.fromEntries(info.labels.map((label, at) => [label, scores[at]]));
   const [top, ...others] = [...info.labels].sort((a, b) => probabilities[b] - probabilities[a]);
   const sum = info.malignant.reduce((total, label) => total + probabilities[label], 0);
   const risk = info.malignant.length ? Math.min(1, sum) : null;
-  const isCandidate = (label) => probabilities[label] >= (info.candidate_floors[label] ?? 0);
+  const isCandidate = (label) => probabilities[label] >= (rules.candidate_floors[label] ?? 0);
   return {
     top,
     probabilities,
     malignant_probability: risk,
     candidates: [top, ...others.filter(isCandidate)],
-    triage: triageOf(info.thresholds, risk),
+    photo_type: photoType,
+    triage: triageOf(rules.thresholds, risk),
     flags,
   };
 }

@@ -16,6 +16,16 @@ export const WORDS = {
     missing: "No camera is available. Choose a photo instead.",
     failed: "The camera did not start. Close other apps that use it, or choose a photo.",
   },
+  // By the kinds of photo that the model answers.
+  equipment: {
+    dermoscopy: "Put a dermatoscope on the camera and switch on its light.",
+    close_up: "Find good light.",
+    "dermoscopy,close_up": "Use a dermatoscope if you have one. Otherwise find good light for a plain close-up.",
+  },
+  photoTypes: {
+    dermoscopy: "Judged as dermoscopy.",
+    close_up: "Judged as a close-up, which shows less than dermoscopy does.",
+  },
   triage: {
     urgent: {
       name: "Urgent",

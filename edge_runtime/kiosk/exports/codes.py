@@ -1,11 +1,12 @@
 """Every medical code that the exports use.
 
 The SNOMED CT codes are those of pydicom's dictionary, which the tests compare them with. Diagnoses
-have codes of edge-derm's own, since HAM10000's classes each span several SNOMED CT concepts.
+have codes of edge-derm's own, since the classes each span several SNOMED CT concepts.
 """
 
 SNOMED = "http://snomed.info/sct"
 DERMOSCOPY = ("446078004", "Dermoscopic photography")
+PHOTOGRAPHY = ("197157006", "Photography of patient")
 SKIN_LESION = ("95324001", "Skin lesion")
 SITES = {
     "scalp": ("43067004", "Skin of scalp"),

@@ -1,4 +1,4 @@
-"""A photo as a DICOM Dermoscopic Photography object, with the stored JPEG inside it unchanged."""
+"""A photo as a DICOM object of its kind, with the stored JPEG inside it unchanged."""
 
 import io
 import uuid
@@ -18,14 +18,16 @@ from edge_runtime.kiosk.store.database import Store
 _MAX_ID_BYTES = 64
 # The standard wants these present, and empty when they are not known.
 _UNKNOWN = (
-    *("PatientName", "PatientBirthDate", "ReferringPhysicianName", "PositionReferenceIndicator"),
-    *("PatientOrientation", "LightSourcePolarization", "EmitterColorTemperature"),
-    *("ContactMethod", "OpticalMagnificationFactor", "AcquisitionContextSequence"),
-    "Laterality",
+    *("PatientName", "PatientBirthDate", "ReferringPhysicianName", "PatientOrientation"),
+    *("AcquisitionContextSequence", "Laterality"),
+)
+_UNKNOWN_OF_DERMOSCOPY = (
+    *("PositionReferenceIndicator", "LightSourcePolarization", "EmitterColorTemperature"),
+    *("ContactMethod", "OpticalMagnificationFactor"),
 )
 
 
-def dermoscopic_image(store: Store, case: Case, position: int) -> bytes:
+def photo_object(store: Store, case: Case, position: int) -> bytes:
     jpeg = cases.image(store, case.number, position)
     photo = cases.photos(store, case.number)[position - 1]
     details, taken = case.details, local_time(case.received)
@@ -38,7 +40,7 @@ def dermoscopic_image(store: Store, case: Case, position: int) -> bytes:
     attributes: dict[str, Any] = {
         **dict.fromkeys(_UNKNOWN),
         "SpecificCharacterSet": "ISO_IR 192",
-        "SOPClassUID": uid.DermoscopicPhotographyImageStorage,
+        "SOPClassUID": uid.VLPhotographicImageStorage,
         "SOPInstanceUID": _uid(case, f"photo/{position}"),
         "PatientID": reference.decode(errors="ignore"),
         "PatientSex": {"female": "F", "male": "M", "other": "O"}.get(details.sex, ""),
@@ -49,10 +51,9 @@ def dermoscopic_image(store: Store, case: Case, position: int) -> bytes:
         **dict.fromkeys(("StudyDate", "ContentDate"), f"{taken:%Y%m%d}"),
         **dict.fromkeys(("StudyTime", "ContentTime"), f"{taken:%H%M%S}"),
         "TimezoneOffsetFromUTC": f"{taken:%z}",
-        "Modality": "DMS",
-        "SeriesInstanceUID": _uid(case, "series"),
-        "SeriesNumber": 1,
-        "FrameOfReferenceUID": _uid(case, f"frame/{position}"),
+        "Modality": "XC",
+        "SeriesInstanceUID": _uid(case, "series/photographs"),
+        "SeriesNumber": 2,
         "InstanceNumber": position,
         "Manufacturer": "edge-derm",
         "ManufacturerModelName": "kiosk",
@@ -74,6 +75,15 @@ def dermoscopic_image(store: Store, case: Case, position: int) -> bytes:
         "BitsStored": 8,
         "HighBit": 7,
     }
+    if photo.photo_type == "dermoscopy":  # A series holds one modality.
+        attributes |= {
+            **dict.fromkeys(_UNKNOWN_OF_DERMOSCOPY),
+            "SOPClassUID": uid.DermoscopicPhotographyImageStorage,
+            "Modality": "DMS",
+            "SeriesInstanceUID": _uid(case, "series"),
+            "SeriesNumber": 1,
+            "FrameOfReferenceUID": _uid(case, f"frame/{position}"),
+        }
     image = Dataset()
     for keyword, value in attributes.items():
         setattr(image, keyword, value)

@@ -8,7 +8,7 @@ from fhirclient.models.bundle import Bundle
 
 from edge_runtime.kiosk.clock import local_time
 from edge_runtime.kiosk.exports import codes
-from edge_runtime.kiosk.records import Answer, Case
+from edge_runtime.kiosk.records import Answer, Case, Photo
 from edge_runtime.kiosk.store import cases
 from edge_runtime.kiosk.store.database import Store
 from edge_runtime.kiosk.wording import Wording
@@ -20,7 +20,7 @@ def bundle(store: Store, case: Case, wording: Wording, with_model: bool = True) 
     """Checked against the R4 resource definitions by fhirclient."""
     parts = _Parts(case, wording)
     media = [
-        parts.media(position, photo.width, photo.height, cases.image(store, case.number, position))
+        parts.media(position, photo, cases.image(store, case.number, position))
         for position, photo in enumerate(cases.photos(store, case.number), 1)
     ]
     supporting = [parts.age(), *media]
@@ -89,14 +89,15 @@ class _Parts:
             "valueQuantity": {"value": self._case.details.age, **codes.YEARS},
         }
 
-    def media(self, position: int, width: int, height: int, jpeg: bytes) -> Json:
+    def media(self, position: int, photo: Photo, jpeg: bytes) -> Json:
+        modality = codes.DERMOSCOPY if photo.photo_type == "dermoscopy" else codes.PHOTOGRAPHY
         return self._about_patient("Media", f"photo/{position}") | {
             "status": "completed",
-            "modality": _concept(codes.SNOMED, *codes.DERMOSCOPY),
+            "modality": _concept(codes.SNOMED, *modality),
             "createdDateTime": self._received,
             "bodySite": self._site,
-            "width": width,
-            "height": height,
+            "width": photo.width,
+            "height": photo.height,
             "content": {"contentType": "image/jpeg", "data": base64.b64encode(jpeg).decode()},
         }
 

@@ -40,7 +40,7 @@ def write_dicom_folder(store: Store, folder: Path) -> Counter[str]:
     outcomes: Counter[str] = Counter()
     for case in cases.every_case(store):
         for position, _ in enumerate(cases.photos(store, case.number), 1):
-            content = dicom.dermoscopic_image(store, case, position)
+            content = dicom.photo_object(store, case, position)
             (folder / f"{case.number}-{position}.dcm").write_bytes(content)
         outcomes[TAKEN] += 1
     return outcomes

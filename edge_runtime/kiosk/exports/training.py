@@ -3,13 +3,13 @@
 from collections import Counter
 from pathlib import Path
 
-from edge_runtime.kiosk.records import MODEL_FAILED, OTHER_DIAGNOSES
+from edge_runtime.kiosk.records import MODEL_FAILED, OTHER_DIAGNOSES, Photo
 from edge_runtime.kiosk.store import cases, terms
 from edge_runtime.kiosk.store.database import Store
 from edge_runtime.spreadsheets import writing_csv
 
 TAKEN = "exported"
-_COLUMNS = ("image_id", "lesion_id", "dx", "dx_type", "age", "sex", "localization")
+_COLUMNS = ("image_id", "lesion_id", "dx", "dx_type", "age", "sex", "localization", "photo_type")
 _HAM10000_SITES = {"arm": "upper extremity", "leg": "lower extremity", "other": "unknown"}
 
 
@@ -29,22 +29,21 @@ def write_training_folder(store: Store, folder: Path) -> Counter[str]:
                 outcomes["left out, with no single confirmed diagnosis"] += 1
             elif not details.training:
                 outcomes["left out, with no consent to training"] += 1
-            elif not (positions := _usable_photos(store, case.number)):
+            elif not (photos := _usable_photos(store, case.number)):
                 outcomes["left out, with only poor photos"] += 1
             else:
                 outcomes[TAKEN] += 1
                 basis = "histo" if answer.histology else "clinician"
                 site = _HAM10000_SITES.get(details.site, details.site)
-                for position in positions:
+                for position, photo in photos.items():
                     name = f"{case.uuid}_{position}"
                     jpeg = cases.image(store, case.number, position)
                     (folder / "images" / f"{name}.jpg").write_bytes(jpeg)
-                    write_row(
-                        (name, lesion, answer.diagnosis, basis, details.age, details.sex, site)
-                    )
+                    about = (details.age, details.sex, site, photo.photo_type or "")
+                    write_row((name, lesion, answer.diagnosis, basis, *about))
     return outcomes
 
 
-def _usable_photos(store: Store, number: str) -> list[int]:
+def _usable_photos(store: Store, number: str) -> dict[int, Photo]:
     photos = enumerate(cases.photos(store, number), 1)
-    return [position for position, photo in photos if set(photo.flags) <= {MODEL_FAILED}]
+    return {position: photo for position, photo in photos if set(photo.flags) <= {MODEL_FAILED}}

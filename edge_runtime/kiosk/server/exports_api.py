@@ -33,11 +33,11 @@ def export_fhir(visit: Clinician, number: str) -> Response:
 
 @router.get("/cases/{number}/photos/{position}/dicom")
 def export_dicom(visit: Clinician, number: str, position: Position) -> Response:
-    """A DICOM Dermoscopic Photography object."""
+    """A DICOM Dermoscopic Photography object, or a VL Photographic one for any other photo."""
     from edge_runtime.kiosk.exports import dicom
 
     case = cases.get(visit.station.store, number)
-    content = dicom.dermoscopic_image(visit.station.store, case, position)
+    content = dicom.photo_object(visit.station.store, case, position)
     visit.audit("export_dicom", case.number)
     headers = _saved_as(f"{case.number}-{position}.dcm")
     return Response(content, headers=headers, media_type="application/dicom")

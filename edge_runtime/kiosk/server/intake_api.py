@@ -20,7 +20,7 @@ from edge_runtime.kiosk.server import bodies
 from edge_runtime.kiosk.server.access import submitter
 from edge_runtime.kiosk.server.rendering import station_of
 from edge_runtime.kiosk.station import Station
-from edge_runtime.triage import Triage
+from edge_runtime.triage import PhotoType, Triage
 
 router = APIRouter(tags=["intake"])
 
@@ -33,6 +33,7 @@ class Predicted(BaseModel, extra="allow"):
     probabilities: dict[str, float] | None
     malignant_probability: float | None
     candidates: list[str] | None
+    photo_type: PhotoType | None
     triage: Triage
     flags: list[str]
     advice: str | None

@@ -3,6 +3,7 @@
 from xml.etree.ElementTree import Element
 
 from edge_runtime.labels import NOTICE
+from train.evaluation.decisions import group_rows_of, rows_of
 from train.evaluation.figures import SENSITIVITY
 from train.evaluation.page import tables
 from train.evaluation.page.charts import reliability_chart, roc_chart
@@ -11,9 +12,7 @@ from train.evaluation.page.gallery import MapsOf, error_card
 from train.evaluation.page.markup import tag
 from train.evaluation.report import Report
 from train.evaluation.summary import Estimate
-from train.evaluation.wording import TITLES, number
-
-_FACET_TITLES = {"source": "source", "sex": "sex", "age": "age", "site": "body site"}
+from train.evaluation.wording import TITLES, facet_title, number
 
 
 def render_page(report: Report, class_maps: MapsOf) -> bytes:
@@ -75,7 +74,11 @@ def _triage(report: Report) -> list[Element]:
             "not refused; every other section scores refused images too. "
             "The set is the diagnoses that an answer says to consider."
         ),
-        tables.triage_table(report),
+        tables.triage_table("truth", rows_of(report["triage"])),
+        *(
+            tables.triage_table(f"by {facet_title(facet)}", group_rows_of(groups))
+            for facet, groups in report["triage"]["by"].items()
+        ),
     ]
 
 
@@ -131,7 +134,7 @@ def _groups(report: Report) -> list[Element]:
         )
     ]
     for facet, groups in report["by"].items():
-        title = _FACET_TITLES[facet]
+        title = facet_title(facet)
         results = tables.group_table(title, groups) if groups else _note("The data gives none.")
         content += [tag("h3", f"By {title}"), results]
     return content

@@ -23,6 +23,8 @@ def error_card(error: dict[str, Any], class_maps: MapsOf) -> Element:
     photo, maps = read_upright(path, _LONGEST_SIDE), class_maps(path)
     views = [_view(photo, "photo")]
     for role, label in (("called", error["top"]), ("true", error["label"])):
+        if label not in probabilities:  # The model has no such class, and so no map.
+            continue
         heat = maps[..., list(probabilities).index(label)]
         caption = f"{role}: {label} {probabilities[label]:.1%}"
         if heat.max() > 0:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from edge_runtime.labels import DIAGNOSES
-from train.evaluation.decisions import COLUMNS, rows_of
+from train.evaluation.decisions import COLUMNS
 from train.evaluation.figures import BY_CLASS
 from train.evaluation.page.markup import table, tag
 from train.evaluation.report import Report
@@ -64,12 +64,12 @@ def group_table(heading: str, groups: Mapping[str, Summary]) -> Element:
     return table(f"Results: {heading}", header, rows)
 
 
-def triage_table(report: Report) -> Element:
+def triage_table(heading: str, counted: list[list[str]]) -> Element:
     rows = [
         [_name(*name.split(", ", 1)), *(tag("td", cell) for cell in cells)]
-        for name, *cells in rows_of(report["triage"])
+        for name, *cells in counted
     ]
-    return table("Triage", ["truth", *COLUMNS], rows)
+    return table(f"Triage: {heading}", [heading, *COLUMNS], rows)
 
 
 def reliability_table(bins: Sequence[dict[str, float]]) -> Element:
