@@ -1,16 +1,16 @@
 import typer
 
-from benchmarks.browser import browser
-from benchmarks.estimates import estimates
-from benchmarks.explanations import claims, companion, explanations
-from benchmarks.forms import forms
-from benchmarks.framing import framing
-from benchmarks.kiosk import kiosk
-from benchmarks.peers.command import peers
-from benchmarks.robustness import robustness
-from benchmarks.safety import refusals, second_looks
-from benchmarks.scaling import scaling
-from benchmarks.training import training
+from benchmarks.studies.browser import browser
+from benchmarks.studies.estimates import estimates
+from benchmarks.studies.explanations import claims, companion, explanations
+from benchmarks.studies.forms import forms
+from benchmarks.studies.framing import framing
+from benchmarks.studies.kiosk import kiosk
+from benchmarks.studies.peers.command import peers
+from benchmarks.studies.robustness import robustness
+from benchmarks.studies.safety import refusals, second_looks
+from benchmarks.studies.scaling import scaling
+from benchmarks.studies.training import training
 from edge_runtime.cli.app import PLAIN_OUTPUT, run
 
 app = typer.Typer(no_args_is_help=True, **PLAIN_OUTPUT)

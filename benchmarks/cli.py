@@ -11,9 +11,9 @@ from benchmarks.results import Explanation, Metric
 from edge_runtime.classifier import MAX_THREADS
 from edge_runtime.cli.options import DelegateSettingsOption, key_values
 from edge_runtime.errors import EdgeDermError
-from edge_runtime.extras import require_extra
-from edge_runtime.model_store import QUICK_MODEL
-from edge_runtime.progress import note, printable
+from edge_runtime.model_file.store import QUICK_MODEL
+from edge_runtime.support.extras import require_extra
+from edge_runtime.support.progress import note, printable
 
 _FAILED, _INCONCLUSIVE = 1, 3
 
@@ -112,8 +112,8 @@ def benchmark(
     ] = 10,
 ) -> None:
     """Find which model, form and delegate to ship on this device."""
-    from benchmarks.choice import Budget, recommend
-    from benchmarks.regression import Baseline
+    from benchmarks.analysis.choice import Budget, recommend
+    from benchmarks.analysis.regression import Baseline
     from benchmarks.report.findings import Findings
     from benchmarks.report.terminal import format_findings
     from benchmarks.report.writing import write_reports

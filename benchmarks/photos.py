@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from edge_runtime.errors import DataError
-from edge_runtime.folders import files_under, is_photo
+from edge_runtime.photo.folders import files_under, is_photo
 
 
 def photos_in(folder: Path) -> list[Path]:

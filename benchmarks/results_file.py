@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from benchmarks.results import Run
 from edge_runtime.errors import DataError
-from edge_runtime.files import write_atomically
+from edge_runtime.support.files import write_atomically
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "benchmark.json"

@@ -8,18 +8,23 @@ from typing import Annotated, Literal
 
 import typer
 
-from convert.recipes import CHOICES, FILE_SUFFIXES, Form, Target
+from convert.quantise.recipes import CHOICES, FILE_SUFFIXES, Form, Target
 from edge_runtime.companion import companion_path
 from edge_runtime.errors import DataError, EdgeDermError
-from edge_runtime.extras import require_extra
-from edge_runtime.files import replacing
-from edge_runtime.folders import files_under, is_photo
-from edge_runtime.model_store import DEFAULT_MODEL, REBUILT_MODELS, RELEASED_MODELS, user_folder
+from edge_runtime.model_file.store import (
+    DEFAULT_MODEL,
+    REBUILT_MODELS,
+    RELEASED_MODELS,
+    user_folder,
+)
 from edge_runtime.photo import prepare
-from edge_runtime.progress import printable
-from train.architecture import INPUT_SIDE, MIXING_MODELS
+from edge_runtime.photo.folders import files_under, is_photo
+from edge_runtime.support.extras import require_extra
+from edge_runtime.support.files import replacing
+from edge_runtime.support.progress import printable
+from train.checkpoints.locations import CHECKPOINT_FILE, checkpoint_path
 from train.cli import BackbonesOption, read_and_report
-from train.locations import CHECKPOINT_FILE, checkpoint_path
+from train.models.architecture import INPUT_SIDE, MIXING_MODELS
 
 
 def convert(
@@ -94,15 +99,15 @@ def convert(
     if is_onnx:
         require_extra("onnx", "--format onnx")
     out.mkdir(parents=True, exist_ok=True)
-    from train.checkpoint import Checkpoint
+    from train.checkpoints.checkpoint import Checkpoint
 
     checkpoint, released = Checkpoint.load(model), model in RELEASED_MODELS
     data = data or list(checkpoint.data_paths)
     if not data and (integer_only or noise_budget is not None or inside or outside or not released):
         raise DataError(f"{source}: give --data, the images that it was trained on")
-    from convert.conversion import convert_checkpoint
-    from convert.probes import ScopeExamples
+    from convert.pipeline import convert_checkpoint
     from convert.record import Record, record_path
+    from convert.safeguards.feature_checks import ScopeExamples
     from convert.summary import summary
 
     evidence = read_and_report(*data) if data else Record.load(record_path(model))
@@ -111,7 +116,7 @@ def convert(
     target: Target = "integer" if integer_only else quantize
     path = out / f"{name}-{FILE_SUFFIXES[target]}.{file_format}"
     if is_onnx:
-        from convert.onnx_conversion import convert_to_onnx, onnx_summary
+        from convert.to_onnx.pipeline import convert_to_onnx, onnx_summary
 
         convert_to_onnx(checkpoint, quantize, evidence, path, backbones, examples)
         print(printable(f"Wrote {path}"), *onnx_summary(path), sep="\n")

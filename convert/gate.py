@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge_runtime.metrics import score
+from edge_runtime.datasets.metrics import score
 from train.evaluation.figures import SENSITIVITY
 from train.evaluation.outcomes import Outcomes
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from convert.calibration import Calibration
 from convert.gate import Measured
-from convert.recipes import Plan, Target
+from convert.quantise.calibration import Calibration
+from convert.quantise.recipes import Plan, Target
 from convert.safeguards import Safeguards
+from edge_runtime.answers.triage import Rules, Thresholds
 from edge_runtime.errors import ModelError
-from edge_runtime.files import replacing, write_atomically
-from edge_runtime.self_test import SelfTest
-from edge_runtime.triage import Rules, Thresholds
+from edge_runtime.model_file.self_test import SelfTest
+from edge_runtime.support.files import replacing, write_atomically
 
 RECORDS_FOLDER = Path(__file__).parent / "released"
 

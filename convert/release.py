@@ -8,27 +8,27 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from convert.conversion import convert_checkpoint
-from convert.folding import folded
-from convert.probes import ScopeExamples
+from convert.export.folding import folded
+from convert.pipeline import convert_checkpoint
 from convert.record import record_path
+from convert.safeguards.feature_checks import ScopeExamples
 from convert.summary import summary
 from edge_runtime.cli.app import PLAIN_OUTPUT
 from edge_runtime.cli.app import run as run_command
 from edge_runtime.companion import companion_path
 from edge_runtime.errors import ModelError
-from edge_runtime.model_store import (
+from edge_runtime.model_file.store import (
     DEFAULT_MODEL,
     PACKAGED_FOLDER,
     PACKAGED_MODELS,
     RELEASED_MODELS,
 )
-from train.checkpoint import Checkpoint
+from train.checkpoints.checkpoint import Checkpoint
+from train.checkpoints.locations import RELEASED_FOLDER
+from train.checkpoints.weights import variable_name
 from train.cli import read_and_report
-from train.halves import halves
-from train.locations import RELEASED_FOLDER
+from train.data.outside_sets import halves
 from train.synthetic import write_dataset
-from train.weights import variable_name
 
 _HAM10000 = "HAM10000 (Tschandl, Rosendahl and Kittler 2018)"
 

@@ -6,12 +6,12 @@ from itertools import groupby
 from pathlib import Path
 from timeit import repeat
 
-from convert.delegation import delegation_of
 from convert.gate import SMALL_PART, Measured
-from convert.recipes import DESCRIPTIONS
+from convert.graph.delegation import delegation_of
+from convert.quantise.recipes import DESCRIPTIONS
 from edge_runtime import Classifier
-from edge_runtime.self_test import pattern
-from edge_runtime.triage import Thresholds
+from edge_runtime.answers.triage import Thresholds
+from edge_runtime.model_file.self_test import pattern
 
 _TIMED_RUNS = 15
 

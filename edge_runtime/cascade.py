@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import tee
 
+from edge_runtime.answers.prediction import Prediction, total_timing
+from edge_runtime.answers.triage import URGENCY
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import ModelError, PhotoError
 from edge_runtime.photo import PhotoSource
-from edge_runtime.prediction import Prediction, total_timing
-from edge_runtime.triage import URGENCY
 
 SURE_FROM = 0.55
 """The quick model's top probability."""

@@ -8,17 +8,17 @@ from time import perf_counter
 
 import numpy as np
 
+from edge_runtime.answers.flips import mean_over_flips
+from edge_runtime.answers.prediction import Prediction, Timing
+from edge_runtime.answers.verdict import combine, flags_for, photo_type_for, verdict
+from edge_runtime.engines.outputs import Outputs
+from edge_runtime.engines.runner import Runner
 from edge_runtime.errors import ModelError, PhotoError
-from edge_runtime.flips import mean_over_flips
-from edge_runtime.framing import placed
 from edge_runtime.model_file import read_info
-from edge_runtime.model_store import DEFAULT_MODEL, find_model
-from edge_runtime.outputs import Outputs
-from edge_runtime.parallel import map_ahead, usable_cores
+from edge_runtime.model_file.store import DEFAULT_MODEL, find_model
 from edge_runtime.photo import PhotoSource, Pixels, name_of, prepare_and_measure
-from edge_runtime.prediction import Prediction, Timing
-from edge_runtime.runner import Runner
-from edge_runtime.verdict import combine, flags_for, photo_type_for, verdict
+from edge_runtime.photo.framing import placed
+from edge_runtime.support.parallel import map_ahead, usable_cores
 
 MAX_THREADS = 256
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import ModelError
-from edge_runtime.model_store import PACKAGED_FOLDER, user_folder
+from edge_runtime.model_file.store import PACKAGED_FOLDER, user_folder
 
 _FORM = re.compile(r"-(int8|integer|dynamic|fp16|float)$")
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from edge_runtime.answers.prediction import Prediction
+from edge_runtime.diagnoses import DIAGNOSES, NOTICE
 from edge_runtime.explanation import Explanation
-from edge_runtime.labels import DIAGNOSES, NOTICE
 from edge_runtime.overlay import HEAT, SIGNED, coloured, under_heat, under_values
 from edge_runtime.photo import PhotoSource, read_upright
-from edge_runtime.prediction import Prediction
 
 _LONGEST_SIDE = 600
 _MIN_WIDTH = 420

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from edge_runtime.answers.prediction import Prediction
 from edge_runtime.photo import PhotoSource
-from edge_runtime.prediction import Prediction
 
 
 def _palette(*stops: tuple[int, int, int]) -> NDArray[np.uint8]:

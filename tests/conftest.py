@@ -24,7 +24,7 @@ collect_ignore = TRAINING_FOLDERS if sys.version_info < (3, 11) else []
 def pytest_collection_modifyitems(items):
     """Tests that share trained runs or a browser stay in one process."""
     for item in items:
-        trains = item.path.parent.name in TRAINING_FOLDERS
+        trains = item.path.relative_to(Path(__file__).parent).parts[0] in TRAINING_FOLDERS
         item.add_marker(pytest.mark.xdist_group("training" if trains else item.path.stem))
 
 

@@ -13,8 +13,8 @@ import typer
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
 
-from edge_runtime.files import replacing
-from edge_runtime.spreadsheets import writing_csv
+from edge_runtime.support.files import replacing
+from edge_runtime.support.spreadsheets import writing_csv
 
 Field = NDArray[np.floating]
 Colour = tuple[int, int, int]

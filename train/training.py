@@ -9,19 +9,20 @@ from pathlib import Path
 import keras
 
 from edge_runtime.datasets import Dataset, Split
-from edge_runtime.progress import note
-from train import networks, run_folder
+from edge_runtime.support.progress import note
 from train.backends import Backend, open_backend
-from train.checkpoint import Checkpoint
-from train.examples import read_examples
-from train.fitting import Job
-from train.history import History
-from train.inheritance import inherited_weights
-from train.locations import CHECKPOINT_FILE
-from train.pretrained import WeightSource
-from train.run import Run
-from train.stages import train_network
-from train.weights import assign_weights, followed_by
+from train.checkpoints import run_folder
+from train.checkpoints.checkpoint import Checkpoint
+from train.checkpoints.locations import CHECKPOINT_FILE
+from train.checkpoints.run import Run
+from train.checkpoints.warm_start import inherited_weights
+from train.checkpoints.weights import assign_weights, followed_by
+from train.data.examples import read_examples
+from train.fit.history import History
+from train.fit.loop import Job
+from train.fit.stages import train_network
+from train.models import networks
+from train.models.pretrained import WeightSource
 
 
 def train_model(

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from xml.etree.ElementTree import Element
 
-from benchmarks.choice import frontier
+from benchmarks.analysis.choice import frontier
 from benchmarks.report.findings import METRIC_TITLES, Findings, ms
 from benchmarks.results import Estimate, Metric, Window
 from train.evaluation.page.markup import tag

@@ -5,8 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.choice import Budget, frontier, latency_of, nearly_as_good, recommend, score_of
-from benchmarks.regression import Change
+from benchmarks.analysis.choice import (
+    Budget,
+    frontier,
+    latency_of,
+    nearly_as_good,
+    recommend,
+    score_of,
+)
+from benchmarks.analysis.regression import Change
 from benchmarks.results import Estimate, Metric, Row, Run
 
 METRIC_TITLES: dict[Metric, str] = {

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib.resources import files
 from xml.etree.ElementTree import Element
 
-from benchmarks.choice import frontier, recommend
+from benchmarks.analysis.choice import frontier, recommend
 from benchmarks.report import findings as say
 from benchmarks.report.charts import colour_of, frontier_chart, sustained_chart
 from benchmarks.report.findings import METRIC_TITLES, STAGE_TITLES, Findings, ms

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from benchmarks.choice import frontier, recommend
+from benchmarks.analysis.choice import frontier, recommend
 from benchmarks.report.findings import Findings
 from benchmarks.results import METRICS, STAGES, Estimate, Row, Run
-from edge_runtime.spreadsheets import writing_csv
+from edge_runtime.support.spreadsheets import writing_csv
 
 Cell = str | float | bool | None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchmarks.choice import frontier, recommend
+from benchmarks.analysis.choice import frontier, recommend
 from benchmarks.report.findings import (
     STAGE_TITLES,
     Findings,
@@ -16,7 +16,7 @@ from benchmarks.report.findings import (
 )
 from benchmarks.results import METRICS, STAGES, Latency, Row, Run
 from benchmarks.tables import aligned
-from edge_runtime.labels import NOTICE
+from edge_runtime.diagnoses import NOTICE
 
 
 def format_findings(findings: Findings) -> Iterator[str]:

@@ -6,7 +6,7 @@ from benchmarks.report.findings import Findings
 from benchmarks.report.page import render_page
 from benchmarks.report.spreadsheet import write_spreadsheet
 from benchmarks.results_file import RESULTS_FILE, write_results
-from edge_runtime.files import write_atomically
+from edge_runtime.support.files import write_atomically
 
 
 def write_reports(folder: Path, findings: Findings) -> list[str]:

@@ -8,9 +8,10 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from benchmarks.results import Board
-from edge_runtime import __version__, hardware
-from edge_runtime.engine import RUNTIME
-from edge_runtime.parallel import usable_cores
+from edge_runtime import __version__
+from edge_runtime.engines import hardware
+from edge_runtime.engines.litert import RUNTIME
+from edge_runtime.support.parallel import usable_cores
 
 _PACKAGES = ("onnxruntime", "onnxruntime-gpu", "numpy", "pillow")
 _GOVERNOR = Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")

@@ -11,8 +11,8 @@ from time import monotonic, sleep
 
 from benchmarks.results import Conditions
 from benchmarks.sweep.board import system_text
-from edge_runtime.parallel import usable_cores
-from edge_runtime.progress import note
+from edge_runtime.support.parallel import usable_cores
+from edge_runtime.support.progress import note
 
 _BUSY_CORES = 0.2
 _HOT_CELSIUS = 80  # Where a Raspberry Pi begins to throttle.

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.results import Row
-from convert.recipes import FILE_SUFFIXES
-from edge_runtime.backends import Job
+from convert.quantise.recipes import FILE_SUFFIXES
+from edge_runtime.engines.backends import Job
 from edge_runtime.errors import ModelError
 from edge_runtime.model_file import ModelInfo, graph_identity, read_info
-from edge_runtime.model_store import find_model
-from edge_runtime.parallel import usable_cores
+from edge_runtime.model_file.store import find_model
+from edge_runtime.support.parallel import usable_cores
 
 _DEFAULT_DELEGATES = ("cpu", "gpu", "npu")
 _TAKE_THREADS = ("cpu", "auto")

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.analysis.scoring import accuracy_of, stored_accuracy
 from benchmarks.results import Accuracy, Board, Row, Run, Workload
-from benchmarks.scoring import accuracy_of, stored_accuracy
 from benchmarks.sweep.conditions import Monitor, warnings_for
 from benchmarks.sweep.configurations import Configuration, Model
 from benchmarks.sweep.launching import UnavailableError, launch
 from benchmarks.sweep.summaries import single_stream_of, speed_of, sustained_of
 from benchmarks.sweep.worker import Report
 from edge_runtime.datasets import Sample
-from edge_runtime.progress import note, track
+from edge_runtime.support.progress import note, track
 
 MLPERF_SAMPLES, MLPERF_SECONDS = 1024, 60
 _ROUNDS, _FEWEST_ROUNDS, _TIMING_SECONDS = 5, 3, 40

@@ -5,11 +5,11 @@ from statistics import geometric_mean, median
 
 import numpy as np
 
+from benchmarks.analysis.uncertainty import with_interval
 from benchmarks.results import STAGES, Latency, SingleStream, Speed, Sustained, Turn, Window
 from benchmarks.sweep.conditions import Reading
 from benchmarks.sweep.worker import Report
-from benchmarks.uncertainty import with_interval
-from edge_runtime.metrics import Values
+from edge_runtime.datasets.metrics import Values
 
 _WINDOWS = 20
 

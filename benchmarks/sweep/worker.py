@@ -114,7 +114,7 @@ def _explainer(classifier: Classifier, explanation: str) -> Explain:
             photo, answer, explain(photo, answer, likeliest(answer))
         )
     if explanation == "shap":
-        from edge_runtime.shapley import explain_regions
+        from edge_runtime.explanation.shapley import explain_regions
 
         return lambda photo, answer: explain_regions(classifier, photo, likeliest(answer))
     return lambda photo, answer: None

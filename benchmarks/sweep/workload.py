@@ -5,15 +5,15 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchmarks.analysis.scoring import unseen_samples
 from benchmarks.photos import photos_in, spread
 from benchmarks.results import Explanation, Workload
-from benchmarks.scoring import unseen_samples
 from benchmarks.sweep.configurations import Model
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.pixels import read_pixels
 from edge_runtime.model_file import read_split
 from edge_runtime.photo import prepare_and_measure
-from edge_runtime.progress import track
+from edge_runtime.support.progress import track
 from train.cli import read_and_report
 from train.synthetic import HEIGHT, WIDTH, draw_lesion, save_photo
 

@@ -7,8 +7,8 @@ from convert.web.folder import write_folder
 from convert.web.site import site_files
 from edge_runtime import Classifier
 from edge_runtime.errors import ModelError
-from edge_runtime.model_store import find_model
-from edge_runtime.progress import printable
+from edge_runtime.model_file.store import find_model
+from edge_runtime.support.progress import printable
 
 # An unusual port, since the installed app goes on answering at its address for good.
 _HOW_TO_SERVE = """\

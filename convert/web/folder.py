@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from edge_runtime.errors import EdgeDermError
-from edge_runtime.files import blaming, write_atomically
+from edge_runtime.support.files import blaming, write_atomically
 
 # Not plain SHA256SUMS, which a user's own folder may hold.
 _CHECKSUMS = "edge-derm.sha256"

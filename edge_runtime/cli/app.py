@@ -13,7 +13,7 @@ from edge_runtime import __version__
 from edge_runtime.cli.infer import infer
 from edge_runtime.cli.startup import hide_native_logs
 from edge_runtime.errors import CheckFailedError, EdgeDermError
-from edge_runtime.progress import note
+from edge_runtime.support.progress import note
 
 _ENTRY_POINT_GROUP = "edge_derm.commands"
 PLAIN_OUTPUT: dict[str, Any] = {

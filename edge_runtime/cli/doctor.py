@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from edge_runtime import diagnosis
-from edge_runtime.backends import Job, check_options
 from edge_runtime.classifier import default_threads
+from edge_runtime.cli import doctor_checks
+from edge_runtime.cli.doctor_checks import Finding
 from edge_runtime.cli.options import key_values
-from edge_runtime.diagnosis import Finding
+from edge_runtime.engines.backends import Job, check_options
 from edge_runtime.errors import ModelError
-from edge_runtime.model_store import DEFAULT_MODEL, find_model
-from edge_runtime.progress import printable
+from edge_runtime.model_file.store import DEFAULT_MODEL, find_model
+from edge_runtime.support.progress import printable
 
 _SUBJECT_WIDTH, _STATE_WIDTH = 17, 8
 
@@ -40,13 +40,13 @@ def doctor(
 
 
 def _findings(model: str, delegate: str | None, options: dict[str, str]) -> Iterator[Finding]:
-    yield from diagnosis.machine()
-    yield from diagnosis.cameras()
+    yield from doctor_checks.machine()
+    yield from doctor_checks.cameras()
     try:
         threads = default_threads()
         job = Job(find_model(model).absolute(), threads, options, cache=True)
         check_options(delegate or "auto", job)
-        yield from diagnosis.model(job, delegate)
+        yield from doctor_checks.model(job, delegate)
     except ModelError as error:
         yield Finding("model", "failed", str(error))
 

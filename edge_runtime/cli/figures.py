@@ -5,19 +5,19 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from edge_runtime.answers.prediction import Prediction
 from edge_runtime.classifier import Classifier
 from edge_runtime.cli.results import Answer, Result
 from edge_runtime.companion import open_companion
 from edge_runtime.errors import EdgeDermError, PhotoError
 from edge_runtime.explanation import Explainer
-from edge_runtime.extras import require_extra
 from edge_runtime.figure import draw_figure
-from edge_runtime.files import replacing
-from edge_runtime.folders import OVERLAY_SUFFIX, SHAP_SUFFIX
-from edge_runtime.parallel import map_ahead
 from edge_runtime.photo import PhotoSource
+from edge_runtime.photo.folders import OVERLAY_SUFFIX, SHAP_SUFFIX
 from edge_runtime.png import png_of
-from edge_runtime.prediction import Prediction
+from edge_runtime.support.extras import require_extra
+from edge_runtime.support.files import replacing
+from edge_runtime.support.parallel import map_ahead
 
 METHODS = ("gradcam", "shap")
 _MAX_STEM_BYTES = 200

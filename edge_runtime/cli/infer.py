@@ -20,11 +20,11 @@ from edge_runtime.cli.options import (
 )
 from edge_runtime.cli.results import Result, answered, as_one_lesion
 from edge_runtime.errors import EdgeDermError, PhotoError
-from edge_runtime.folders import files_under, is_photo
-from edge_runtime.model_store import DEFAULT_MODEL, QUICK_MODEL
+from edge_runtime.explanation.shapley import MAX_BUDGET, MIN_BUDGET
+from edge_runtime.model_file.store import DEFAULT_MODEL, QUICK_MODEL
 from edge_runtime.photo import PhotoSource, read_stream
-from edge_runtime.progress import track
-from edge_runtime.shapley import MAX_BUDGET, MIN_BUDGET
+from edge_runtime.photo.folders import files_under, is_photo
+from edge_runtime.support.progress import track
 
 _STANDARD_INPUT = "-"
 _CAMERA = "<camera>"
@@ -120,7 +120,7 @@ def infer(
     if _STANDARD_INPUT in paths:
         in_memory[_STANDARD_INPUT] = read_stream(sys.stdin.buffer).getvalue()
     if camera is not None:
-        from edge_runtime.camera import capture
+        from edge_runtime.photo.camera import capture
 
         jobs.append(_CAMERA)
         in_memory[_CAMERA] = capture(camera)

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from edge_runtime.answers.prediction import Prediction
+from edge_runtime.answers.refusal import ADVICE
+from edge_runtime.diagnoses import DIAGNOSES, ISIC_COLUMN_ORDER, NOTICE
 from edge_runtime.errors import PhotoError
-from edge_runtime.labels import DIAGNOSES, ISIC_COLUMN_ORDER, NOTICE
 from edge_runtime.model_file import ModelInfo
-from edge_runtime.prediction import Prediction
-from edge_runtime.progress import note, printable
-from edge_runtime.refusal import ADVICE
-from edge_runtime.spreadsheets import writing_csv
+from edge_runtime.support.progress import note, printable
+from edge_runtime.support.spreadsheets import writing_csv
 
 _BAR_WIDTH = 20
 

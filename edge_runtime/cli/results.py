@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from edge_runtime.answers.prediction import Prediction
 from edge_runtime.cascade import Cascade
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import PhotoError
 from edge_runtime.photo import PhotoSource
-from edge_runtime.prediction import Prediction
 
 
 class Answer(NamedTuple):

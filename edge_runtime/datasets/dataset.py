@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from edge_runtime.answers.triage import PhotoType
 from edge_runtime.datasets.metadata import Metadata
-from edge_runtime.labels import BROAD_LABELS, VOCABULARY
-from edge_runtime.triage import PhotoType
+from edge_runtime.diagnoses import BROAD_LABELS, VOCABULARY
 
 _EXAMPLES_SHOWN = 5
 

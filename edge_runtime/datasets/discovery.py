@@ -13,9 +13,9 @@ from pathlib import Path
 from edge_runtime.datasets.dataset import Dataset, Sample, counted
 from edge_runtime.datasets.identity import Entry, Links, identify, image_key
 from edge_runtime.datasets.tables import TABLE_SUFFIXES, Row, Table, read_table
+from edge_runtime.diagnoses import canonical_label, diagnosis_of
 from edge_runtime.errors import DataError
-from edge_runtime.folders import PHOTO_SUFFIXES, files_under, is_photo
-from edge_runtime.labels import canonical_label, diagnosis_of
+from edge_runtime.photo.folders import PHOTO_SUFFIXES, files_under, is_photo
 
 _BARRED_LIST = "never_train.csv"
 _LISTS = ("known_duplicates.csv", "same_lesion_in_ham10000.csv", _BARRED_LIST)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from edge_runtime.datasets.dataset import Sample, counted
 from edge_runtime.datasets.metadata import Metadata
-from edge_runtime.parallel import map_ahead, usable_cores
+from edge_runtime.support.parallel import map_ahead, usable_cores
 
 _ISIC_NAME = re.compile(r"isic_\d{7}")
 _BATCH = 64

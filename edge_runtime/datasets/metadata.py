@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from edge_runtime.triage import PhotoType
+from edge_runtime.answers.triage import PhotoType
 
 # By field, the accepted column names without case or punctuation; the first one present is used.
 COLUMNS = {

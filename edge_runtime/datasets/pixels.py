@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from edge_runtime.datasets.dataset import Sample
-from edge_runtime.framing import Framing
-from edge_runtime.labels import BROAD_LABELS, VOCABULARY, canonical_label
-from edge_runtime.metrics import Truth
-from edge_runtime.parallel import map_ahead, usable_cores
+from edge_runtime.datasets.metrics import Truth
+from edge_runtime.diagnoses import BROAD_LABELS, VOCABULARY, canonical_label
 from edge_runtime.photo import Pixels, prepare
+from edge_runtime.photo.framing import Framing
+from edge_runtime.support.parallel import map_ahead, usable_cores
 
 ONLY_BENIGN, ONLY_MALIGNANT = -1, -2
 """The class numbers of images that are known only as one or the other."""

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from edge_runtime.datasets.metadata import COLUMNS, Metadata, parse_value
+from edge_runtime.diagnoses import canonical_label, diagnosis_of
 from edge_runtime.errors import DataError
-from edge_runtime.labels import canonical_label, diagnosis_of
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", "")
 _MAX_MEGABYTES = 200

@@ -14,8 +14,8 @@ import typer
 
 from edge_runtime.cli.app import PLAIN_OUTPUT
 from edge_runtime.errors import EdgeDermError
-from edge_runtime.extras import require_extra
 from edge_runtime.kiosk.settings import default_store
+from edge_runtime.support.extras import require_extra
 
 if TYPE_CHECKING:
     from edge_runtime.kiosk.store.database import Store

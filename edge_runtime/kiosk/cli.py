@@ -15,11 +15,11 @@ from edge_runtime.cli.options import (
     ThreadsOption,
     key_values,
 )
+from edge_runtime.diagnoses import NOTICE
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.kiosk.administration import StoreOption, administration, prepare
 from edge_runtime.kiosk.settings import DEADLINE_HOURS, Settings, default_store
-from edge_runtime.labels import NOTICE
-from edge_runtime.progress import note
+from edge_runtime.support.progress import note
 
 __all__ = ["administration", "serve"]
 

@@ -8,13 +8,13 @@ import sys
 import threading
 from typing import Any
 
-from edge_runtime.extras import has_extra
 from edge_runtime.kiosk.errors import RefusedError
 from edge_runtime.kiosk.logs import log_fault
 from edge_runtime.kiosk.model import Model
 from edge_runtime.kiosk.records import Case
 from edge_runtime.kiosk.store import cases
 from edge_runtime.kiosk.store.database import Store
+from edge_runtime.support.extras import has_extra
 
 Job = tuple[str, int]
 """A case's number, and a photo's position in it."""

@@ -7,6 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import get_args
 
+from edge_runtime.answers.prediction import Prediction
+from edge_runtime.answers.triage import PhotoType
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import ModelError, PhotoError
 from edge_runtime.kiosk import uploads
@@ -15,9 +17,7 @@ from edge_runtime.kiosk.logs import log, log_fault
 from edge_runtime.kiosk.records import MODEL_FAILED, Assessment, Grid
 from edge_runtime.kiosk.settings import Settings
 from edge_runtime.model_file import graph_identity
-from edge_runtime.model_store import find_model
-from edge_runtime.prediction import Prediction
-from edge_runtime.triage import PhotoType
+from edge_runtime.model_file.store import find_model
 
 _WORKERS = 2  # One decodes while the other runs the model.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from edge_runtime.triage import URGENCY, Triage
+from edge_runtime.answers.triage import URGENCY, Triage
 
 LEVELS: tuple[Triage, ...] = ("urgent", "review", "unassessable", "routine")
 WARNING_SIGNS = ("bleeding", "growth", "change")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from edge_runtime.answers.triage import PhotoType, Triage
+from edge_runtime.diagnoses import MALIGNANT
 from edge_runtime.kiosk.forms import Details
-from edge_runtime.labels import MALIGNANT
-from edge_runtime.triage import PhotoType, Triage
 
 Status = Literal["waiting", "answered", "told"]
 Grid = list[list[float]]

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from edge_runtime.errors import EdgeDermError
-from edge_runtime.model_store import DEFAULT_MODEL, user_folder
+from edge_runtime.model_file.store import DEFAULT_MODEL, user_folder
 
 MAX_PHOTOS = 6
 MAX_MEGAPIXELS = 65

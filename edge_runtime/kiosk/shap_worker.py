@@ -19,8 +19,8 @@ def main(model: Path, version: str) -> None:
 
     # Imported only now, as that is much of the work.
     from edge_runtime.classifier import Classifier
+    from edge_runtime.explanation.shapley import explain_regions
     from edge_runtime.kiosk.model import version_of
-    from edge_runtime.shapley import explain_regions
 
     if version_of(model) != version:
         sys.exit("the model file was replaced")

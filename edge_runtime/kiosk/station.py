@@ -2,6 +2,7 @@
 
 import threading
 
+from edge_runtime.diagnoses import DIAGNOSES, MALIGNANT
 from edge_runtime.kiosk.explainer import Explainer
 from edge_runtime.kiosk.model import Model
 from edge_runtime.kiosk.records import OTHER_DIAGNOSES, Case
@@ -9,7 +10,6 @@ from edge_runtime.kiosk.settings import Settings
 from edge_runtime.kiosk.store.accounts import User
 from edge_runtime.kiosk.store.database import Store
 from edge_runtime.kiosk.wording import load_wording
-from edge_runtime.labels import DIAGNOSES, MALIGNANT
 
 _COMMON = ("mel", *reversed(MALIGNANT), *DIAGNOSES)
 

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from string import Formatter
 
+from edge_runtime.answers.refusal import ADVICE
+from edge_runtime.diagnoses import DIAGNOSES
 from edge_runtime.errors import EdgeDermError
-from edge_runtime.labels import DIAGNOSES
-from edge_runtime.refusal import ADVICE
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.choice import Budget
-from benchmarks.regression import Baseline
+from benchmarks.analysis.choice import Budget
+from benchmarks.analysis.regression import Baseline
 from benchmarks.report.findings import Findings
 from benchmarks.report.terminal import format_findings
 from benchmarks.report.writing import write_reports

@@ -4,7 +4,7 @@ import pytest
 from convert.export import export
 from edge_runtime.datasets import read_dataset
 from edge_runtime.photo import prepare
-from train.checkpoint import Checkpoint
+from train.checkpoints.checkpoint import Checkpoint
 
 
 @pytest.fixture(scope="session")

@@ -5,27 +5,28 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from convert import building, conversion
-from convert.conversion import convert_checkpoint
-from convert.delegation import delegation_of
-from convert.drift import remove_drift
+from convert import pipeline
 from convert.export import export
 from convert.graph import Graph
-from convert.recipes import NOISE_BUDGETS
+from convert.graph.delegation import delegation_of
+from convert.graph.running import load
+from convert.pipeline import convert_checkpoint
+from convert.quantise import forms
+from convert.quantise.drift import remove_drift
+from convert.quantise.recipes import NOISE_BUDGETS
 from convert.record import Record, record_path
-from convert.running import load
 from edge_runtime import Classifier, ModelError
 from edge_runtime.companion import open_companion
 from edge_runtime.datasets import read_dataset
 from edge_runtime.errors import CheckFailedError
 from edge_runtime.model_file import read_split
 from edge_runtime.photo import prepare
-from train.checkpoint import Checkpoint
+from train.checkpoints.checkpoint import Checkpoint
 
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr(building, "SENSITIVITY_IMAGES", 4)
+    monkeypatch.setattr(forms, "SENSITIVITY_IMAGES", 4)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def small_fm6(fm6_run, small_backbones):
 
 
 def exported_as(monkeypatch, graph):
-    monkeypatch.setattr(conversion, "export", lambda *_: graph.copy())
+    monkeypatch.setattr(pipeline, "export", lambda *_: graph.copy())
 
 
 def test_the_packaged_lite_is_one_xnnpack_partition_of_int8_weights(classifier, lite_graph):
@@ -132,13 +133,13 @@ def test_a_plan_that_fails_the_gate_is_followed_by_a_more_precise_one(
     plans = []
 
     def recording(*arguments):
-        for built in building.build_from_images(*arguments):
+        for built in forms.build_from_images(*arguments):
             plans.append(list(built.record.plans["int8"].values()))
             yield built
 
-    monkeypatch.setattr(conversion, "build_from_images", recording)
-    monkeypatch.setattr(conversion, "NOISE_BUDGETS", (100, 100, 0))
-    monkeypatch.setattr(conversion.gate, "failures", lambda *_: ["noisy"] * (len(plans) == 1))
+    monkeypatch.setattr(pipeline, "build_from_images", recording)
+    monkeypatch.setattr(pipeline, "NOISE_BUDGETS", (100, 100, 0))
+    monkeypatch.setattr(pipeline.gate, "failures", lambda *_: ["noisy"] * (len(plans) == 1))
     convert_checkpoint(Checkpoint.load(lite_run), "int8", dataset, tmp_path / "m.tflite")
     failed, passed = plans
     assert failed.count("static") > passed.count("static")
@@ -175,7 +176,7 @@ def test_a_model_that_int8_ruins_is_not_written_and_the_layer_is_named(
 
 def test_integer_only_is_int8_from_the_pixels_to_the_class_maps(small_fm6, images, quick):
     _, graph = small_fm6
-    (built,) = building.build_from_images(graph, "integer", images, NOISE_BUDGETS)
+    (built,) = forms.build_from_images(graph, "integer", images, NOISE_BUDGETS)
     result = Graph.from_bytes(built.content)
     in_float = [o.kind for o in result.operators if o.output.dtype == "float32"]
     assert {*in_float} == {"DEQUANTIZE", "RESHAPE", "MEAN", "ADD", "SOFTMAX"}
@@ -190,7 +191,7 @@ def test_integer_only_names_the_block_that_prevents_it(lite_graph, images, quick
     swish = next(o for o in graph.operators if o.output.name.endswith("blocks.3.1:bn1.act"))
     swish.kind, swish.options = "RELU6", None  # The quantiser has no int8 form of it.
     with pytest.raises(CheckFailedError, match=r"blocks\.3\.1 prevents --integer-only"):
-        next(building.build_from_images(graph, "integer", images, NOISE_BUDGETS))
+        next(forms.build_from_images(graph, "integer", images, NOISE_BUDGETS))
 
 
 def test_fm6_fast_is_held_to_its_teacher(small_fm6, fm6_run, dataset, tmp_path, monkeypatch):
@@ -201,7 +202,7 @@ def test_fm6_fast_is_held_to_its_teacher(small_fm6, fm6_run, dataset, tmp_path, 
 
     exported_as(monkeypatch, graph)
     assert convert_checkpoint(student, "none", dataset, tmp_path / "m.tflite").measured
-    monkeypatch.setattr(conversion, "export", lambda c, _: other if c is student else graph)
+    monkeypatch.setattr(pipeline, "export", lambda c, _: other if c is student else graph)
     with pytest.raises(CheckFailedError, match=r"agrees with float.*Float here is the teacher"):
         convert_checkpoint(student, "none", dataset, tmp_path / "m.tflite")
 

@@ -14,11 +14,11 @@ from PIL import Image, ImageDraw
 
 from convert.graph import Graph
 from edge_runtime import Classifier, ModelError, PhotoError
-from edge_runtime.model_store import find_model, user_folder
-from edge_runtime.outputs import Outputs
+from edge_runtime.answers.triage import Thresholds
+from edge_runtime.engines.outputs import Outputs
+from edge_runtime.model_file.self_test import pattern
+from edge_runtime.model_file.store import find_model, user_folder
 from edge_runtime.overlay import draw_gradcam
-from edge_runtime.self_test import pattern
-from edge_runtime.triage import Thresholds
 from train.synthetic import draw_lesion
 
 

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.framing import through_a_clip_on, with_border
+from benchmarks.studies.framing import through_a_clip_on, with_border
 from edge_runtime import Classifier
+from edge_runtime.answers.triage import Rules, Thresholds
+from edge_runtime.answers.verdict import photo_type_for, verdict
 from edge_runtime.datasets import read_dataset
 from edge_runtime.model_file import read_split
 from edge_runtime.photo import prepare
-from edge_runtime.triage import Rules, Thresholds
-from edge_runtime.verdict import photo_type_for, verdict
-from train import distortions
+from train.data import distortions
 
 
 @pytest.fixture(scope="module")

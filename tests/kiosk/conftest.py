@@ -15,14 +15,14 @@ import pytest
 from argon2 import PasswordHasher
 from PIL import Image
 
+from edge_runtime.answers.triage import Thresholds
+from edge_runtime.answers.verdict import verdict
 from edge_runtime.kiosk.forms import Details
 from edge_runtime.kiosk.records import Answer, Assessment, NewPhoto, Photo
 from edge_runtime.kiosk.server.running import Server
 from edge_runtime.kiosk.settings import Settings
 from edge_runtime.kiosk.store import accounts, answers, cases
 from edge_runtime.kiosk.store.database import Store
-from edge_runtime.triage import Thresholds
-from edge_runtime.verdict import verdict
 from train.synthetic import draw_lesion
 
 PASSWORD = "correct horse battery"

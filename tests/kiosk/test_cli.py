@@ -10,12 +10,12 @@ import typer
 from typer.testing import CliRunner
 
 from edge_runtime import kiosk as kiosk_package
+from edge_runtime.answers.refusal import ADVICE
+from edge_runtime.diagnoses import DIAGNOSES
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.kiosk import administration, cli, forms, records
 from edge_runtime.kiosk.store.database import Store
 from edge_runtime.kiosk.wording import load_wording
-from edge_runtime.labels import DIAGNOSES
-from edge_runtime.refusal import ADVICE
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_the_entry_module_loads_none_of_the_extra():
 
 
 def test_a_missing_extra_is_named(run, monkeypatch):
-    monkeypatch.setattr("edge_runtime.extras.find_spec", lambda name: name != "uvicorn")
+    monkeypatch.setattr("edge_runtime.support.extras.find_spec", lambda name: name != "uvicorn")
     for command in (["serve"], ["kiosk", "users"]):
         with pytest.raises(EdgeDermError, match=re.escape('pip install ".[kiosk]"')):
             run(*command)

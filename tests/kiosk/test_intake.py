@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from edge_runtime.answers.triage import URGENCY
 from edge_runtime.kiosk.forms import SYMPTOMS
 from edge_runtime.kiosk.priority import LEVELS, level_for
 from edge_runtime.kiosk.store import cases
 from edge_runtime.photo import read_upright
-from edge_runtime.triage import URGENCY
 
 
 def stored(kiosk):

@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edge_runtime.answers.triage import URGENCY
 from edge_runtime.kiosk import clock
 from edge_runtime.kiosk.priority import LEVELS
 from edge_runtime.kiosk.settings import Settings
 from edge_runtime.kiosk.store import cases, queue
 from edge_runtime.kiosk.summary import summarise
-from edge_runtime.triage import URGENCY
 
 HOUR, DAY, NOW = 3600, 86_400, 1_800_000_000
 DEFAULTS = Settings(Path())
@@ -190,7 +190,7 @@ def test_shap_says_why_it_cannot_run(kiosk, monkeypatch):
         return clinician.send_form(f"/api/cases/{number}/photos/{position}/shap").json()["error"]
 
     assert (refusal(poor), refusal(good, 2)) == ("shap_refused", "no_photo")
-    monkeypatch.setattr("edge_runtime.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("edge_runtime.support.extras.find_spec", lambda name: None)
     assert refusal(good) == "shap_missing"
     kiosk.station.model.version = "another"
     assert refusal(good) == "shap_other_model"

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from edge_runtime.datasets import read_dataset
-from train.planning import plan_architecture, plan_recipe
-from train.run import Run
-from train.splitting import make_split
+from train.checkpoints.run import Run
+from train.data.splitting import make_split
+from train.recipes.planning import plan_architecture, plan_recipe
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +23,7 @@ def three_classes(synthetic_data, tmp_path_factory):
 @pytest.fixture(scope="session")
 def train(three_classes, small_backbones, tmp_path_factory):
     """Trains in this process, and returns the run's folder."""
-    from train.checkpoint import Checkpoint
+    from train.checkpoints.checkpoint import Checkpoint
     from train.training import train_model
 
     split = make_split(read_dataset(three_classes), "lesion", 0)

@@ -8,12 +8,12 @@ import pytest
 
 from edge_runtime.datasets import read_dataset
 from edge_runtime.datasets.pixels import read_pixels, truth_of
-from train.checkpoint import Checkpoint
-from train.inheritance import inherited_weights
-from train.networks import build
-from train.pretrained import WeightSource
+from train.checkpoints.checkpoint import Checkpoint
+from train.checkpoints.warm_start import inherited_weights
+from train.checkpoints.weights import named_variables
+from train.models.networks import build
+from train.models.pretrained import WeightSource
 from train.synthetic import draw_lesion
-from train.weights import named_variables
 
 
 def evaluation(edge_derm, model, data, out, *options):

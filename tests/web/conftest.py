@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import sync_playwright
 
-from benchmarks.browser import PHONE, QuietHandler, serving
+from benchmarks.studies.browser import PHONE, QuietHandler, serving
 from convert.web import write_site
 from edge_runtime.model_file import read_info, read_split, write_model
-from edge_runtime.model_store import find_model
+from edge_runtime.model_file.store import find_model
 
 
 class App:

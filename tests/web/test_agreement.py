@@ -9,16 +9,16 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms, ImageOps
 
-from benchmarks.browser import answers_in, chosen
-from benchmarks.framing import through_a_clip_on
+from benchmarks.studies.browser import answers_in, chosen
+from benchmarks.studies.framing import through_a_clip_on
 from convert.web import write_site
 from edge_runtime import Classifier
-from edge_runtime.model_store import DEFAULT_MODEL
-from edge_runtime.outputs import Outputs
+from edge_runtime.answers.triage import Rules, Thresholds
+from edge_runtime.answers.verdict import flags_for, photo_type_for, verdict
+from edge_runtime.engines.outputs import Outputs
+from edge_runtime.model_file.self_test import pattern
+from edge_runtime.model_file.store import DEFAULT_MODEL
 from edge_runtime.photo import prepare
-from edge_runtime.self_test import pattern
-from edge_runtime.triage import Rules, Thresholds
-from edge_runtime.verdict import flags_for, photo_type_for, verdict
 
 TOLERANCE = 0.03
 # What stores an upright picture so that each EXIF orientation restores it.

@@ -15,8 +15,8 @@ from PIL import Image, ImageFilter
 
 from convert.web import write_site
 from edge_runtime import Classifier, model_file
-from edge_runtime.labels import DIAGNOSES
-from edge_runtime.triage import Thresholds
+from edge_runtime.answers.triage import Thresholds
+from edge_runtime.diagnoses import DIAGNOSES
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import edge_runtime
-from benchmarks.browser import serving
+from benchmarks.studies.browser import serving
 
 PAGE = """<!doctype html><html lang="de">
 <meta http-equiv="Content-Security-Policy" content="default-src 'self'">

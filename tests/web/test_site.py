@@ -9,7 +9,7 @@ import pytest
 from convert.web import folder, litert, write_site
 from convert.web.folder import write_folder
 from edge_runtime.errors import EdgeDermError, ModelError
-from edge_runtime.model_store import find_model
+from edge_runtime.model_file.store import find_model
 
 OLD = {"index.html": b"old", "gone/old.js": b"old"}
 NEW = {"index.html": b"new", "litert/new.js": b"new"}

@@ -10,7 +10,7 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from train.convnext import Block
+from train.models.convnext import Block
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _WIDEST_QUICK_KERNEL = 3

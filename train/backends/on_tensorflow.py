@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from train.backends import Batch, Loss, Tensor, cpu_tuning, gpu_policy
-from train.cluster import read_cluster
+from train.backends.cluster import read_cluster
 
 
 class TensorFlowBackend:

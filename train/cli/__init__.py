@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from edge_runtime.datasets import Dataset, read_dataset
-from edge_runtime.progress import note
+from edge_runtime.support.progress import note
 
 DataOption = Annotated[
     list[Path],

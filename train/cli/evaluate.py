@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 import typer
 
 from edge_runtime.errors import EdgeDermError
-from edge_runtime.files import write_atomically
-from edge_runtime.progress import note, printable
+from edge_runtime.support.files import write_atomically
+from edge_runtime.support.progress import note, printable
 from train.cli import BackbonesOption, DataOption, read_and_report
 from train.evaluation.decisions import probabilities_of, triage_report
 from train.evaluation.models import FileModel, open_model

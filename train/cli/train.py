@@ -10,18 +10,18 @@ import typer
 
 from edge_runtime.datasets import Dataset, Split
 from edge_runtime.datasets.split import PARTS
+from edge_runtime.diagnoses import canonical_label, known_malignant
 from edge_runtime.errors import DataError, EdgeDermError
-from edge_runtime.extras import require_extra
-from edge_runtime.labels import canonical_label, known_malignant
-from edge_runtime.model_store import RELEASED_MODELS
-from edge_runtime.progress import note, printable
-from train import run_folder
-from train.architecture import ModelName
+from edge_runtime.model_file.store import RELEASED_MODELS
+from edge_runtime.support.extras import require_extra
+from edge_runtime.support.progress import note, printable
+from train.backends.cluster import read_cluster
+from train.checkpoints import run_folder
+from train.checkpoints.locations import checkpoint_path
+from train.checkpoints.run import Run
 from train.cli import BackbonesOption, DataOption, read_and_report
-from train.cluster import read_cluster
-from train.locations import checkpoint_path
-from train.run import Run
-from train.splitting import Method, make_split
+from train.data.splitting import Method, make_split
+from train.models.architecture import ModelName
 
 
 def train(
@@ -67,8 +67,8 @@ def train(
 ) -> None:
     """Train a model on labelled photos."""
     require_extra("train", "train")
-    from train.checkpoint import Checkpoint
-    from train.planning import plan_architecture, plan_recipe
+    from train.checkpoints.checkpoint import Checkpoint
+    from train.recipes.planning import plan_architecture, plan_recipe
 
     out, (worker, workers) = out or Path("runs", model), read_cluster()
     if backend == "jax" and workers > 1:

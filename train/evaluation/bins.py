@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.metrics import Values
+from edge_runtime.datasets.metrics import Values
 
 
 class Bins:

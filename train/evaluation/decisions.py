@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from edge_runtime import PhotoError, Prediction
+from edge_runtime.answers.triage import PhotoType, Triage
 from edge_runtime.datasets import Sample
-from edge_runtime.metrics import Probabilities
-from edge_runtime.triage import PhotoType, Triage
+from edge_runtime.datasets.metrics import Probabilities
 from train.evaluation.groups import group_rows
 from train.evaluation.outcomes import Outcomes, Rows
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.metrics import ClassCounts, Ranking, Values, Weights, ratio
+from edge_runtime.datasets.metrics import ClassCounts, Ranking, Values, Weights, ratio
 from train.evaluation.bins import Bins
 from train.evaluation.outcomes import Outcomes
 from train.evaluation.reliability import Reliability

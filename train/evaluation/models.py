@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from edge_runtime import Classifier
 from edge_runtime.companion import open_companion
 from edge_runtime.datasets import Sample
+from edge_runtime.datasets.metrics import Probabilities
 from edge_runtime.datasets.pixels import read_pixels
-from edge_runtime.extras import require_extra
-from edge_runtime.framing import placed
-from edge_runtime.metrics import Probabilities
 from edge_runtime.model_file import read_split
-from edge_runtime.model_store import RELEASED_MODELS
+from edge_runtime.model_file.store import RELEASED_MODELS
 from edge_runtime.photo import prepare_and_measure
-from edge_runtime.progress import track
-from train.architecture import INPUT_SIDE, MIXING_MODELS
+from edge_runtime.photo.framing import placed
+from edge_runtime.support.extras import require_extra
+from edge_runtime.support.progress import track
 from train.evaluation.decisions import Decision, decisions_of, probabilities_of
+from train.models.architecture import INPUT_SIDE, MIXING_MODELS
 
 ClassMaps = NDArray[np.float32]
 """Rows x columns x classes."""
@@ -49,7 +49,7 @@ class FileModel:
 class CheckpointModel:
     def __init__(self, model: str, backbones: Path | None) -> None:
         require_extra("train", "evaluating a checkpoint")
-        from train.checkpoint import Checkpoint
+        from train.checkpoints.checkpoint import Checkpoint
 
         self._checkpoint, self._backbones = Checkpoint.load(model), backbones
         self.labels, self.malignant = self._checkpoint.run.labels, self._checkpoint.run.malignant

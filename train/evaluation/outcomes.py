@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.datasets import Sample
+from edge_runtime.datasets.metrics import Probabilities, Truth, Values
 from edge_runtime.datasets.pixels import truth_of
+from edge_runtime.diagnoses import is_melanoma
 from edge_runtime.errors import ModelError
-from edge_runtime.labels import is_melanoma
-from edge_runtime.metrics import Probabilities, Truth, Values
 
 Rows = NDArray[np.int64]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edge_runtime.datasets import Sample
-from edge_runtime.spreadsheets import writing_csv
+from edge_runtime.support.spreadsheets import writing_csv
 from train.evaluation.decisions import Decision
 from train.evaluation.outcomes import Outcomes
 from train.evaluation.selection import Exposure

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_runtime.metrics import Values, Weights, ratio
+from edge_runtime.datasets.metrics import Values, Weights, ratio
 from train.evaluation.bins import Bins
 from train.evaluation.outcomes import Outcomes
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.datasets import Sample
-from edge_runtime.metrics import Probabilities, roc_curve, score
+from edge_runtime.datasets.metrics import Probabilities, roc_curve, score
 from train.evaluation.groups import FACETS, group_rows
 from train.evaluation.mistakes import worst_errors
 from train.evaluation.outcomes import Outcomes, Rows

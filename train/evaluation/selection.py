@@ -7,7 +7,7 @@ from typing import Literal
 from edge_runtime.datasets import Dataset, Part, Sample, Split
 from edge_runtime.datasets.pixels import class_numbers
 from edge_runtime.errors import DataError
-from edge_runtime.progress import note
+from edge_runtime.support.progress import note
 
 Exposure = Literal["train", "validation", "same lesion", "unseen"]
 INCLUDE_OPTION = "--include-trained"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from edge_runtime.metrics import Values, Weights
+from edge_runtime.datasets.metrics import Values, Weights
 from train.evaluation.figures import BY_CLASS, Figures
 from train.evaluation.outcomes import Outcomes
 

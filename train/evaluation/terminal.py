@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from edge_runtime.labels import NOTICE
+from edge_runtime.diagnoses import NOTICE
 from train.evaluation.decisions import COLUMNS, group_rows_of, rows_of
 from train.evaluation.report import Report
 from train.evaluation.summary import Estimate

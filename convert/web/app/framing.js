@@ -1,4 +1,4 @@
-// edge_runtime/framing.py for the browser. A box is [left, top, right, bottom], in fractions.
+// edge_runtime/photo/framing.py for the browser. A box is [left, top, right, bottom], in fractions.
 
 const BLACK_BELOW = 40;
 const [FLAT_WITHIN, PLAIN_WITHIN, EDGE_BEYOND] = [2, 10, 25];

@@ -1,4 +1,4 @@
-// From a photo to the pixels that the network sees: edge_runtime/photo.py for the browser.
+// From a photo to the pixels that the network sees: edge_runtime/photo/__init__.py for the browser.
 //
 // Each step rounds as Python's does, since one level's difference in the pixels can move an int8
 // model's probabilities by 0.04.

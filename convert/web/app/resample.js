@@ -88,7 +88,7 @@ function scaleAndTranspose({ pixels, width, height, extent }, side) {
   return { pixels: scaled, width: height, height: side, extent: [extent[1], side] };
 }
 
-/** The raster at a new size, as `_scaled` in edge_runtime/photo.py makes it. */
+/** The raster at a new size, as `_scaled` in edge_runtime/photo/__init__.py makes it. */
 export function squash(raster, size) {
   const [[width, height], [columns, rows]] = [raster.extent, size];
   if (height > rows && height <= rows + 1) raster = { ...raster, height: rows, extent: [width, rows] };

@@ -1,4 +1,4 @@
-// edge_runtime/self_test.py for the browser.
+// edge_runtime/model_file/self_test.py for the browser.
 
 const FORMAT_1_MAP_TOLERANCE = 0.4;
 const PROBABILITY_TOLERANCE = 0.3;

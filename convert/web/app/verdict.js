@@ -1,4 +1,4 @@
-// edge_runtime/verdict.py for the browser. Every limit comes from the model file.
+// edge_runtime/answers/verdict.py for the browser. Every limit comes from the model file.
 
 export function flagsFor(info, measures, shortSide) {
   // A measure that is not a number fails.

@@ -8,7 +8,7 @@ from edge_runtime.kiosk.clock import local_time
 from edge_runtime.kiosk.records import Case
 from edge_runtime.kiosk.store import cases
 from edge_runtime.kiosk.store.database import Store
-from edge_runtime.spreadsheets import writing_csv
+from edge_runtime.support.spreadsheets import writing_csv
 
 _BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel does not read UTF-8.
 _COLUMNS = (

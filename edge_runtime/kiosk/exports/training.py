@@ -6,7 +6,7 @@ from pathlib import Path
 from edge_runtime.kiosk.records import MODEL_FAILED, OTHER_DIAGNOSES, Photo
 from edge_runtime.kiosk.store import cases, terms
 from edge_runtime.kiosk.store.database import Store
-from edge_runtime.spreadsheets import writing_csv
+from edge_runtime.support.spreadsheets import writing_csv
 
 TAKEN = "exported"
 _COLUMNS = ("image_id", "lesion_id", "dx", "dx_type", "age", "sex", "localization", "photo_type")

@@ -11,6 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from edge_runtime import __version__
+from edge_runtime.diagnoses import NOTICE
 from edge_runtime.kiosk.server import (
     case_pages,
     cases_api,
@@ -24,7 +25,6 @@ from edge_runtime.kiosk.server.access import Doorman
 from edge_runtime.kiosk.server.guard import Guard
 from edge_runtime.kiosk.server.rendering import templates_for
 from edge_runtime.kiosk.station import Station
-from edge_runtime.labels import NOTICE
 
 _KIOSK = Path(__file__).parents[1]
 _DECODERS = 3  # A phone's photo takes tens of megabytes while it is decoded.

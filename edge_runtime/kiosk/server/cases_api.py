@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, Field
 
+from edge_runtime.answers.triage import Triage
 from edge_runtime.kiosk.clock import local_time
 from edge_runtime.kiosk.errors import RefusedError
 from edge_runtime.kiosk.forms import Details
@@ -13,7 +14,6 @@ from edge_runtime.kiosk.records import Answer, Assessment, Case, Status
 from edge_runtime.kiosk.server.access import Clinician, Staff, Visit
 from edge_runtime.kiosk.settings import MAX_PHOTOS
 from edge_runtime.kiosk.store import cases, queue
-from edge_runtime.triage import Triage
 
 router = APIRouter(prefix="/api/cases", tags=["cases"])
 Position = Annotated[int, Path(ge=1, le=MAX_PHOTOS, description="Of the photo, from 1.")]

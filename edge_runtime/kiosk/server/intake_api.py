@@ -12,6 +12,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from edge_runtime import __version__
+from edge_runtime.answers.triage import PhotoType, Triage
 from edge_runtime.errors import PhotoError
 from edge_runtime.kiosk import uploads
 from edge_runtime.kiosk.errors import RefusedError
@@ -20,7 +21,6 @@ from edge_runtime.kiosk.server import bodies
 from edge_runtime.kiosk.server.access import submitter
 from edge_runtime.kiosk.server.rendering import station_of
 from edge_runtime.kiosk.station import Station
-from edge_runtime.triage import PhotoType, Triage
 
 router = APIRouter(tags=["intake"])
 

@@ -6,9 +6,9 @@ from contextlib import closing
 from pathlib import Path
 
 from edge_runtime.errors import EdgeDermError
-from edge_runtime.files import replacing
 from edge_runtime.kiosk.store import audit, cases, schema
 from edge_runtime.kiosk.store.database import FILE_NAME, Store, sync_folder
+from edge_runtime.support.files import replacing
 
 
 def back_up(store: Store, path: Path) -> int:

@@ -8,13 +8,13 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from edge_runtime.answers.triage import Triage
 from edge_runtime.kiosk.forms import Site
 from edge_runtime.kiosk.priority import LEVELS
 from edge_runtime.kiosk.records import Case, Status
 from edge_runtime.kiosk.settings import Settings
 from edge_runtime.kiosk.store import cases, terms
 from edge_runtime.kiosk.store.database import Store
-from edge_runtime.triage import Triage
 
 MOST_COUNTED = 100
 """Overdue cases are counted up to here."""

@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from edge_runtime.labels import NOTICE
+from edge_runtime.diagnoses import NOTICE
 from train.evaluation.decisions import group_rows_of, rows_of
 from train.evaluation.figures import SENSITIVITY
 from train.evaluation.page import tables

@@ -5,7 +5,7 @@ from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
 from edge_runtime import __version__
-from edge_runtime.labels import NOTICE
+from edge_runtime.diagnoses import NOTICE
 from train.evaluation.page.markup import tag
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element
 
-from edge_runtime.progress import printable
+from edge_runtime.support.progress import printable
 
 Content = Element | str
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
-from edge_runtime.labels import DIAGNOSES
+from edge_runtime.diagnoses import DIAGNOSES
 from train.evaluation.decisions import COLUMNS
 from train.evaluation.figures import BY_CLASS
 from train.evaluation.page.markup import table, tag

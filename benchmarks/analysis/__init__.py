@@ -1,0 +1,1 @@
+"""From measurements to conclusions: accuracy, intervals, regressions and the frontier."""

@@ -1,0 +1,69 @@
+"""Accuracy on images that no model under test has learned from."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from benchmarks.results import METRICS, Accuracy, Estimate
+from edge_runtime.datasets import Dataset, Sample, Split
+from edge_runtime.datasets.metrics import Probabilities
+from edge_runtime.diagnoses import canonical_label
+from edge_runtime.errors import DataError
+from edge_runtime.model_file import ModelInfo
+from edge_runtime.support.progress import note
+from train.evaluation.outcomes import Outcomes
+from train.evaluation.summary import resamples_for, summarise
+
+
+def unseen_samples(
+    dataset: Dataset, splits: Sequence[Split], labels: Sequence[Sequence[str]]
+) -> list[Sample]:
+    """The same for every model. They are in order of digest, so the first few are a fair draw."""
+    learned = set().union(*(split.learned_groups(dataset) for split in splits))
+    unseen = [sample for sample in dataset.samples if sample.group not in learned]
+    if not unseen:
+        raise DataError(f"{dataset.name}: every image shows a lesion that a model learned from")
+    if len(unseen) < len(dataset.samples):
+        count = len(dataset.samples) - len(unseen)
+        note(f"Left out {count:,} images of lesions that a model was trained or validated on")
+    known = set.intersection(*(set(map(canonical_label, each)) for each in labels))
+    if unknown := ", ".join(sorted({sample.label for sample in unseen} - known)):
+        problem = f"{dataset.name}: labels that a model does not know: {unknown}"
+        if not any(sample.label in known for sample in unseen):
+            raise DataError(problem)
+        note(f"warning: {problem}; those images are left out")
+    return [sample for sample in unseen if sample.label in known]
+
+
+def accuracy_of(
+    samples: Sequence[Sample], scores: Probabilities, info: ModelInfo, refused: int | None = None
+) -> Accuracy:
+    outcomes = Outcomes.of(samples, scores, info.labels, info.malignant)
+    summary = summarise(outcomes, resamples_for(len(samples)), seed=0)
+    figures: dict[str, Any] = {
+        metric: None if summary[metric]["value"] is None else Estimate(**summary[metric])
+        for metric in METRICS
+    }
+    called_benign = ~outcomes.malignant_class[outcomes.top]
+    content = repr([(sample.key, sample.lesion, sample.label) for sample in samples])
+    return Accuracy(
+        "measured",
+        len(samples),
+        **figures,
+        images_digest=hashlib.sha256(content.encode()).hexdigest()[:16],
+        refused=refused,
+        wrong=outcomes.lesion[outcomes.top != outcomes.truth].tolist(),
+        missed=outcomes.lesion[np.logical_and(outcomes.is_malignant, called_benign)].tolist(),
+    )
+
+
+def stored_accuracy(info: ModelInfo) -> Accuracy | None:
+    if not info.measured:
+        return None
+    figures: dict[str, Any] = {
+        metric: Estimate(info.measured[metric]) if metric in info.measured else None
+        for metric in METRICS
+    }
+    return Accuracy("model file", int(info.measured["images"]), **figures)

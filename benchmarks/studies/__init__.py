@@ -1,0 +1,1 @@
+"""What `python -m benchmarks` runs: the measurements behind docs/results.md."""

@@ -1,0 +1,40 @@
+"""The range that each activation gets in int8."""
+
+import numpy as np
+
+from convert.graph import RELU, Graph, Tensor
+from convert.quantise.channel_statistics import Channels
+
+MOVES_VALUES = ("CONCATENATION", "MAX_POOL_2D", "PAD", "RESHAPE", "SPLIT", "TRANSPOSE")
+"""Operators that do no arithmetic in int8, if their inputs and outputs share one range."""
+
+# Of the channels' peaks in each image. Rounding errors cancel in the final average and clipping
+# errors add up, so ranges that minimise a tensor's own error do worse than these wide ones.
+_COVERED_SHARE = 0.999
+
+
+def choose_ranges(graph: Graph, measured: dict[Tensor, Channels]) -> dict[Tensor, list[float]]:
+    limits = {
+        tensor: [
+            min(0, float(np.quantile(channels.lows, 1 - _COVERED_SHARE))),
+            max(0, float(np.quantile(channels.highs, _COVERED_SHARE))),
+        ]
+        for tensor, channels in measured.items()
+    }
+    readers = graph.readers()
+    for operator in reversed(graph.operators):
+        inputs = operator.variables
+        if not limits.keys() >= {*inputs, operator.output}:
+            continue
+        for tensor in inputs:
+            only_reader = len(readers[tensor]) == 1
+            # With one range along each of DenseNet's chains, a concatenation is a plain copy.
+            if operator.kind == "CONCATENATION" or (only_reader and operator.kind == "MAX_POOL_2D"):
+                limits[tensor] = limits[operator.output]
+            # No levels are spent on values that the next operator turns to zero.
+            elif only_reader and operator.kind == "HARD_SWISH":
+                limits[tensor][0] = max(limits[tensor][0], -3)
+            elif only_reader and operator.kind == "ADD" and operator.activation == RELU:
+                others = [limits[other][1] for other in inputs if other is not tensor]
+                limits[tensor][0] = max(limits[tensor][0], -max(others, default=np.inf))
+    return limits

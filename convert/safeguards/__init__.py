@@ -1,0 +1,69 @@
+"""What makes a finished graph's answers safe to show, fitted on that graph's own outputs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convert.graph import Graph
+from convert.graph.running import run_many
+from convert.safeguards import thresholds
+from convert.safeguards.feature_checks import (
+    Features,
+    Readings,
+    ScopeExamples,
+    fit_pixel_limits,
+    fit_probes,
+)
+from edge_runtime.answers.triage import PhotoType, Rules, Thresholds
+from edge_runtime.datasets import Sample
+from edge_runtime.photo import Pixels
+from edge_runtime.support.progress import note
+from train.checkpoints.run import Run
+from train.evaluation.outcomes import Outcomes
+
+
+@dataclass(frozen=True)
+class Safeguards:
+    temperature: float
+    thresholds: Thresholds
+    candidate_floors: dict[str, float]
+    probe_limits: dict[str, float]
+    probes: NDArray[np.float32]
+    """A row for each of `probe_limits`: weights for the features, then a bias."""
+    pixel_limits: dict[str, float] = field(default_factory=dict)
+    photo_types: Sequence[PhotoType] = ("dermoscopy",)
+    close_ups: Rules | None = None
+
+
+def fit_safeguards(
+    graph: Graph,
+    run: Run,
+    train: Sequence[Sample],
+    validation: Readings,
+    outcomes: Outcomes,
+    examples: ScopeExamples,
+) -> Safeguards:
+    """`graph` is as `probes.probed` gives it, and `outcomes` are its answers to `validation`."""
+    note("Fitting triage and the checks of each photo")
+
+    def features_of(images: Iterable[Pixels]) -> Features:
+        return np.array([outputs.features for outputs in run_many(graph, images)])
+
+    probes, limits = fit_probes(features_of, run, train, validation, examples)
+    temperature = thresholds.fit_temperature(outcomes)
+    calibrated = thresholds.at_temperature(outcomes.probabilities, temperature)
+    outcomes = replace(outcomes, probabilities=calibrated)
+    photo_types = sorted(run.photo_types, key=lambda kind: kind != "dermoscopy")
+    first, *others = (thresholds.fit_rules(validation.samples, outcomes, t) for t in photo_types)
+    return Safeguards(
+        temperature,
+        first.thresholds,
+        first.candidate_floors,
+        limits,
+        probes,
+        fit_pixel_limits(validation),
+        photo_types,
+        others[0] if others else None,
+    )

@@ -1,0 +1,1 @@
+"""From a finished float model file to ONNX, for Jetson."""

@@ -1,0 +1,1 @@
+"""Where a model runs: LiteRT, its accelerators and delegates, and ONNX Runtime."""

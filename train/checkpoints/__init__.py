@@ -1,0 +1,1 @@
+"""What a run leaves on disk, and what a later run takes from it."""

@@ -1,0 +1,36 @@
+"""Everything that defines a training run, apart from the images."""
+
+import json
+from dataclasses import dataclass
+
+from edge_runtime.answers.triage import PhotoType
+from edge_runtime.photo.framing import Framing
+from train.models.architecture import Architecture
+from train.recipes import Recipe
+
+
+@dataclass(frozen=True)
+class Run:
+    architecture: Architecture
+    recipe: Recipe
+    labels: tuple[str, ...]
+    malignant: tuple[str, ...]
+    backbone_checksums: dict[str, str]
+    trained_on: str
+    licence: str
+    started_from: str | None = None
+    """A released model's name or a checkpoint's path, as `teacher` is."""
+    teacher: str | None = None
+    framing: Framing = "whole"
+    photo_types: tuple[PhotoType, ...] = ("dermoscopy",)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Run":
+        fields = json.loads(text, object_hook=_with_tuples)
+        fields["architecture"] = Architecture(**fields["architecture"])
+        fields["recipe"] = Recipe(**fields["recipe"])
+        return cls(**fields)
+
+
+def _with_tuples(fields: dict[str, object]) -> dict[str, object]:
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -1,0 +1,1 @@
+"""From labelled photos to batches: the split, sampling and augmentation."""

@@ -1,0 +1,60 @@
+"""Samples as arrays, ready for a network."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.datasets import Sample
+from edge_runtime.datasets.metrics import Truth
+from edge_runtime.datasets.pixels import read_pixels, truth_of
+from edge_runtime.photo.framing import Framing
+from edge_runtime.support.files import blaming
+from edge_runtime.support.progress import track
+from train.checkpoints.run import Run
+from train.models.architecture import INPUT_SIDE
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs: NDArray[Any]
+    truth: Truth
+    sources: NDArray[np.int64]
+    """A number for each image's camera or clinic."""
+
+
+def read_examples(samples: Sequence[Sample], run: Run, scratch_folder: Path) -> Examples:
+    sources = [sample.camera for sample in samples]
+    return Examples(
+        _decoded(samples, run.framing, scratch_folder),
+        truth_of(samples, run.labels),
+        np.unique(sources, return_inverse=True)[1],
+    )
+
+
+def _decoded(
+    samples: Sequence[Sample], framing: Framing, scratch_folder: Path
+) -> NDArray[np.uint8]:
+    """Every image decoded once, on disk so that a data set may be larger than memory."""
+    with blaming(scratch_folder), tempfile.TemporaryFile(dir=scratch_folder) as file:
+        images = read_pixels(samples, INPUT_SIDE, framing)
+        for pixels in track(images, "Reading images", len(samples)):
+            file.write(pixels.tobytes())
+        file.flush()
+        return np.memmap(file, np.uint8, "r", shape=(len(samples), INPUT_SIDE, INPUT_SIDE, 3))
+
+
+def in_batches(
+    function: Callable[[NDArray[Any]], Any], inputs: NDArray[Any], size: int
+) -> NDArray[Any]:
+    """`function` over all of `inputs`. The last batch is filled up, so one shape is compiled."""
+    size = min(size, len(inputs))
+    results = [
+        function(np.asarray(inputs[np.arange(start, start + size) % len(inputs)]))
+        for start in range(0, len(inputs), size)
+    ]
+    return np.concatenate(results)[: len(inputs)]

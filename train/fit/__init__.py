@@ -1,0 +1,1 @@
+"""The optimisation: its stages, its loop over epochs, and one step."""

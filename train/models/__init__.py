@@ -1,0 +1,1 @@
+"""The networks, and the ImageNet backbones that they start from."""

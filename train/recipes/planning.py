@@ -1,0 +1,50 @@
+"""From the options of `train` to a recipe and an architecture, or a reason why not."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from edge_runtime.errors import EdgeDermError
+from train.checkpoints.run import Run
+from train.models.architecture import LITE_BACKBONES, PLUS_BACKBONES, RESNETS, Architecture
+from train.recipes import Recipe
+from train.recipes.files import read_recipe
+
+_STUDENTS = ("lite", "fm6-fast")
+
+
+def plan_recipe(
+    model: str, chosen: Sequence[str], starts: bool, taught: bool, **options: int | None
+) -> Recipe:
+    if taught and model not in _STUDENTS:
+        raise EdgeDermError(f"--teacher: only {' and '.join(_STUDENTS)} learn from a teacher")
+    implied = ["default", *["fine-tune"] * starts, *["distil"] * taught]
+    recipe = read_recipe(model, [*implied, *chosen])
+    given = {name: value for name, value in options.items() if value is not None}
+    if not recipe.epochs and "epochs" in given:  # The head is all that there is to train.
+        given["head_epochs"] = given.pop("epochs")
+    recipe = replace(recipe, **given)  # type: ignore[arg-type]
+    if not recipe.epochs and (model in (*_STUDENTS, "plus") or recipe.joint):
+        raise EdgeDermError(f"--recipe: {model} is trained whole here, so epochs must be 1 or more")
+    if recipe.small_share and (model not in ("lite", "plus") or taught):
+        raise EdgeDermError("--recipe: small_share is only for lite and plus with no teacher")
+    return recipe
+
+
+def plan_architecture(
+    model: str, backbone: str | None, recipe: Recipe, start: Run | None
+) -> Architecture:
+    choices = {"lite": LITE_BACKBONES, "plus": PLUS_BACKBONES}.get(model, RESNETS)
+    if backbone not in (None, *choices):
+        raise EdgeDermError(f"--backbone {backbone}: {model} takes {', '.join(choices)}")
+    vit_blocks = (recipe.full_vit_blocks, recipe.pooled_vit_blocks) if model == "fm6-fast" else ()
+    if start is None:
+        return Architecture(model, backbone or choices[0], False, recipe.unit_pixels, vit_blocks)
+    before = start.architecture
+    if before.backbone not in choices or (model == "fm6-fast" and before.model != "fm6"):
+        raise EdgeDermError(f"--from: {model} cannot start from {before.model}")
+    if backbone not in (None, before.backbone):
+        raise EdgeDermError(f"--backbone {backbone}: the model in --from has {before.backbone}")
+    if recipe.unit_pixels and not before.unit_pixels:
+        raise EdgeDermError("--recipe: the model in --from was not trained with unit_pixels")
+    folded = before.folded and model in ("fm6", "fm6-fast")
+    return replace(before, model=model, folded=folded, vit_blocks=vit_blocks)
