@@ -6,6 +6,7 @@ from benchmarks.studies.explanations import claims, companion, explanations
 from benchmarks.studies.forms import forms
 from benchmarks.studies.framing import framing
 from benchmarks.studies.kiosk import kiosk
+from benchmarks.studies.memory import memory
 from benchmarks.studies.peers.command import peers
 from benchmarks.studies.robustness import robustness
 from benchmarks.studies.safety import refusals, second_looks
@@ -15,7 +16,7 @@ from edge_runtime.cli.app import PLAIN_OUTPUT, run
 
 app = typer.Typer(no_args_is_help=True, **PLAIN_OUTPUT)
 for benchmark in (
-    *(peers, forms, scaling, estimates, kiosk, browser, training),
+    *(peers, forms, scaling, memory, estimates, kiosk, browser, training),
     *(explanations, companion, claims, refusals, second_looks, robustness, framing),
 ):
     app.command()(benchmark)

@@ -112,7 +112,7 @@ def benchmark(
     ] = 10,
 ) -> None:
     """Find which model, form and delegate to ship on this device."""
-    from benchmarks.analysis.choice import Budget, recommend
+    from benchmarks.analysis.choice import Budget
     from benchmarks.analysis.regression import Baseline
     from benchmarks.report.findings import Findings
     from benchmarks.report.terminal import format_findings
@@ -164,7 +164,8 @@ def benchmark(
         print("\n".join(map(printable, format_findings(findings))), flush=True)
 
     verdicts = {change.verdict for change in changes or ()}
-    if "regression" in verdicts or not all(recommend(run, findings.budget) for run in judged):
+    all_fit = all(any(map(findings.budget.admits, run.rows)) for run in judged)
+    if "regression" in verdicts or not all_fit:
         raise typer.Exit(_FAILED)
     if "inconclusive" in verdicts:
         raise typer.Exit(_INCONCLUSIVE)

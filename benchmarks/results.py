@@ -71,6 +71,8 @@ class Accuracy:
     """The lesion's number, for each image that was called wrongly."""
     missed: list[int] = field(default_factory=list)
     """The same, for each malignancy that was called benign."""
+    validation_digest: str | None = None
+    """For a model file's own scores: equal where they come from the same validation images."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ class Row:
     accuracy: Accuracy | None = None
     mlperf: SingleStream | None = None
     sustained: Sustained | None = None
+    has_checks: bool = True
+    """A file without them, such as a companion, answers whatever it is shown."""
 
     @property
     def key(self) -> tuple[str, str, int]:

@@ -6,6 +6,15 @@ Research software, not a medical device.
 from edge_runtime.answers.prediction import Prediction, Timing
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import EdgeDermError, ModelError, PhotoError
+from edge_runtime.photo.sources import NamedPhoto
 
 __version__ = "0.4.0"
-__all__ = ["Classifier", "EdgeDermError", "ModelError", "PhotoError", "Prediction", "Timing"]
+__all__ = [
+    "Classifier",
+    "EdgeDermError",
+    "ModelError",
+    "NamedPhoto",
+    "PhotoError",
+    "Prediction",
+    "Timing",
+]

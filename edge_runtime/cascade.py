@@ -1,14 +1,16 @@
 """A quick model answers, and a larger one is asked only where the quick one is unsure."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import tee
+from typing import cast
 
 from edge_runtime.answers.prediction import Prediction, total_timing
 from edge_runtime.answers.triage import URGENCY
-from edge_runtime.classifier import Classifier
+from edge_runtime.classifier import Classifier, Photos, each_of
 from edge_runtime.errors import ModelError, PhotoError
 from edge_runtime.photo import PhotoSource
+from edge_runtime.photo.sources import NamedPhoto, rereadable
 
 SURE_FROM = 0.55
 """The quick model's top probability."""
@@ -25,18 +27,21 @@ class Cascade:
             )
         self.first, self.second = first, second
 
-    def predict(self, photo: PhotoSource) -> Prediction:
+    def predict(self, photo: PhotoSource, *, name: str | None = None) -> Prediction:
+        photo = rereadable(photo if name is None else NamedPhoto(name, photo))
         return self._settled(photo, self.first.predict(photo))
 
-    def predict_many(self, photos: Iterable[PhotoSource]) -> Iterator[Prediction | PhotoError]:
-        photos, ahead = tee(photos)
-        for photo, answer in zip(photos, self.first.predict_many(ahead), strict=True):
+    def predict_many(self, photos: Photos) -> Iterator[Prediction | PhotoError]:
+        behind, ahead = tee(map(rereadable, cast("Iterable[PhotoSource]", each_of(photos))))
+        for photo, answer in zip(behind, self.first.predict_many(ahead), strict=True):
             try:
                 yield answer if isinstance(answer, PhotoError) else self._settled(photo, answer)
             except PhotoError as error:
                 yield error
 
-    def combine(self, answers: Sequence[Prediction], *, incomplete: bool = False) -> Prediction:
+    def combine(
+        self, answers: Iterable[Prediction | PhotoError], *, incomplete: bool = False
+    ) -> Prediction:
         return self.first.combine(answers, incomplete=incomplete)
 
     def _settled(self, photo: PhotoSource, quick: Prediction) -> Prediction:

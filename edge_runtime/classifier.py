@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from time import perf_counter
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -16,15 +17,26 @@ from edge_runtime.engines.runner import Runner
 from edge_runtime.errors import ModelError, PhotoError
 from edge_runtime.model_file import read_info
 from edge_runtime.model_file.store import DEFAULT_MODEL, find_model
-from edge_runtime.photo import PhotoSource, Pixels, name_of, prepare_and_measure
+from edge_runtime.photo import PhotoSource, Pixels, prepare_and_measure
+from edge_runtime.photo.folders import pictures_at
 from edge_runtime.photo.framing import placed
+from edge_runtime.photo.sources import NamedPhoto, is_source, name_of
 from edge_runtime.support.parallel import map_ahead, usable_cores
 
 MAX_THREADS = 256
+Photos: TypeAlias = "str | os.PathLike[str] | Iterable[PhotoSource | PhotoError]"
 
 
 def default_threads() -> int:
     return min(usable_cores(), 4)
+
+
+def each_of(photos: Photos) -> Iterable[PhotoSource | PhotoError]:
+    if isinstance(photos, (str, os.PathLike)):
+        return pictures_at(os.fspath(photos))
+    is_stack = isinstance(photos, np.ndarray) and photos.ndim == 4
+    # Iterating over one photo would give its bytes, lines or rows.
+    return [cast("PhotoSource", photos)] if is_source(photos) and not is_stack else photos
 
 
 class Classifier:
@@ -54,25 +66,42 @@ class Classifier:
             self.path, self.info, self.threads, os.fspath(delegate), delegate_options or {}, cache
         )
 
-    def predict(self, photo: PhotoSource) -> Prediction:
-        """Classify a path, a file's bytes or a uint8 RGB array. Raises `PhotoError`."""
-        return self._predict(photo, self.runner.engine.run)
+    def predict(self, photo: PhotoSource, *, name: str | None = None) -> Prediction:
+        """Classify a path, bytes, an open file, a PIL image or an array. Raises `PhotoError`."""
+        named = photo if name is None else NamedPhoto(name, photo)
+        return self._predict(named, self.runner.engine.run)
 
-    def predict_many(self, photos: Iterable[PhotoSource]) -> Iterator[Prediction | PhotoError]:
-        """An answer or an error for each photo, in order, on all threads and in flat memory."""
+    def predict_many(self, photos: Photos) -> Iterator[Prediction | PhotoError]:
+        """An answer or an error for each photo, in order, on all threads and in flat memory.
+
+        A path stands for the photos in that folder.
+        """
         engine_for_thread = self.runner.engines_for_batch()
 
-        def attempt(photo: PhotoSource) -> Prediction | PhotoError:
+        def attempt(photo: PhotoSource | PhotoError) -> Prediction | PhotoError:
+            if isinstance(photo, PhotoError):
+                return photo
+            if not is_source(photo):
+                return PhotoError(f"<{type(photo).__name__}>", "this is no kind of photo")
             try:
                 return self._predict(photo, engine_for_thread().run)
             except PhotoError as error:
                 return PhotoError(error.name, error.cause)  # Without the frames and their pixels.
 
-        return map_ahead(attempt, photos, self.threads)
+        return map_ahead(attempt, each_of(photos), self.runner.batch_threads)
 
-    def combine(self, answers: Sequence[Prediction], *, incomplete: bool = False) -> Prediction:
-        """One answer for several photos of one lesion. The most urgent photo sets the triage."""
-        return combine(self.info, answers, incomplete=incomplete)
+    def combine(
+        self, answers: Iterable[Prediction | PhotoError], *, incomplete: bool = False
+    ) -> Prediction:
+        """One answer for several photos of one lesion. The most urgent photo sets the triage.
+
+        An unreadable one holds it at `review` or above. If all are, the first error is raised.
+        """
+        results = list(answers)
+        answered = [result for result in results if isinstance(result, Prediction)]
+        if results and isinstance(results[0], PhotoError) and not answered:
+            raise results[0]
+        return combine(self.info, answered, incomplete=incomplete or len(answered) < len(results))
 
     def _predict(self, photo: PhotoSource, run: Callable[[Pixels], Outputs]) -> Prediction:
         info, started = self.info, perf_counter()

@@ -17,6 +17,10 @@ class PhotoError(EdgeDermError):
         return f"{self.name}: {self.cause}"
 
 
+class UnreadableError(EdgeDermError):
+    """The cause of a `PhotoError`, raised by a decoder that does not know the photo's name."""
+
+
 class ModelError(EdgeDermError):
     """A model file or checkpoint is missing, damaged or not ours."""
 

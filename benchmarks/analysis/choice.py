@@ -30,8 +30,20 @@ def score_of(row: Row, metric: Metric) -> float:
     return figure.value if figure else -math.inf
 
 
+def are_comparable(rows: Sequence[Row]) -> bool:
+    """Whether all their scores come from the same images."""
+    scores = (row.accuracy for row in rows if row.accuracy and row.speed)
+    return len({(s.images, s.images_digest, s.validation_digest) for s in scores}) <= 1
+
+
+def shippable(run: Run, budget: Budget) -> list[Row]:
+    return [row for row in run.rows if budget.admits(row) and row.has_checks]
+
+
 def frontier(rows: Sequence[Row], metric: Metric) -> list[Row]:
     """The rows that no other beats in both time and `metric`, the quickest first."""
+    if not are_comparable(rows):
+        return []
     kept: list[Row] = []
     timed = (row for row in rows if row.speed)
     for row in sorted(timed, key=lambda row: (latency_of(row), -score_of(row, metric))):
@@ -42,7 +54,7 @@ def frontier(rows: Sequence[Row], metric: Metric) -> list[Row]:
 
 def recommend(run: Run, budget: Budget) -> Row | None:
     """The most accurate row within the budget; of equals, the quickest."""
-    candidates = frontier([row for row in run.rows if budget.admits(row)], budget.metric)
+    candidates = frontier(shippable(run, budget), budget.metric)
     return candidates[-1] if candidates else None
 
 
@@ -51,5 +63,5 @@ def nearly_as_good(run: Run, budget: Budget, best: Row) -> Row | None:
     figure = best.figure(budget.metric)
     if figure is None or figure.low is None:
         return None
-    candidates = frontier([row for row in run.rows if budget.admits(row)], budget.metric)[:-1]
+    candidates = frontier(shippable(run, budget), budget.metric)[:-1]
     return next((row for row in candidates if score_of(row, budget.metric) >= figure.low), None)

@@ -47,23 +47,27 @@ def accuracy_of(
         for metric in METRICS
     }
     called_benign = ~outcomes.malignant_class[outcomes.top]
-    content = repr([(sample.key, sample.lesion, sample.label) for sample in samples])
     return Accuracy(
         "measured",
         len(samples),
         **figures,
-        images_digest=hashlib.sha256(content.encode()).hexdigest()[:16],
+        images_digest=_digest([(sample.key, sample.lesion, sample.label) for sample in samples]),
         refused=refused,
         wrong=outcomes.lesion[outcomes.top != outcomes.truth].tolist(),
         missed=outcomes.lesion[np.logical_and(outcomes.is_malignant, called_benign)].tolist(),
     )
 
 
-def stored_accuracy(info: ModelInfo) -> Accuracy | None:
+def stored_accuracy(info: ModelInfo, split: Split) -> Accuracy | None:
     if not info.measured:
         return None
     figures: dict[str, Any] = {
         metric: Estimate(info.measured[metric]) if metric in info.measured else None
         for metric in METRICS
     }
-    return Accuracy("model file", int(info.measured["images"]), **figures)
+    digest = _digest(sorted(key for key, part in split.part_of.items() if part == "validation"))
+    return Accuracy("model file", int(info.measured["images"]), **figures, validation_digest=digest)
+
+
+def _digest(images: Sequence[object]) -> str:
+    return hashlib.sha256(repr(images).encode()).hexdigest()[:16]

@@ -7,11 +7,13 @@ from typing import Any
 
 from benchmarks.analysis.choice import (
     Budget,
+    are_comparable,
     frontier,
     latency_of,
     nearly_as_good,
     recommend,
     score_of,
+    shippable,
 )
 from benchmarks.analysis.regression import Change
 from benchmarks.results import Estimate, Metric, Row, Run
@@ -72,6 +74,10 @@ class Findings:
         limits = [f"{budget.latency_ms:g} ms at p90"] if budget.latency_ms else []
         limits += [f"{budget.memory_mb:g} MB"] if budget.memory_mb else []
         within = f"within {' and '.join(limits)}" if limits else "with no budget given"
+        if not are_comparable(shippable(run, budget)):
+            return ["Nothing is recommended: the scores are from different images. Give --data."]
+        if best is None and any(map(budget.admits, run.rows)):
+            return [f"Nothing is recommended: no file that runs {within} checks its photos."]
         if best is None:
             return [f"Nothing runs {within}.", *_closest(run)] if limits else ["Nothing ran."]
         lines = [f"Recommended {within}: {self._described(best)}."]

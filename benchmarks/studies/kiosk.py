@@ -33,7 +33,7 @@ _CLIENTS = 20
 _FEW_CASES = 100
 
 
-class _Client:
+class Client:
     """One kept-alive connection. `http.client` adds the least time of its own."""
 
     def __init__(self, port: int) -> None:
@@ -56,7 +56,7 @@ class _Client:
         form = _form(photo, reference=secrets.token_hex(6), **_DETAILS)
         return str(self.json("/api/cases", form)["number"])
 
-    def logged_in(self) -> "_Client":
+    def logged_in(self) -> "Client":
         login = json.dumps({"name": _USER, "password": _PASSWORD}).encode()
         token = self.json("/api/login", login, "application/json")["token"]
         self._headers["Authorization"] = f"Bearer {token}"
@@ -83,12 +83,12 @@ def kiosk(
     """Time the kiosk's API, 20 clients at once, intake beside SHAP, and a long queue."""
     prepare()
     contents = [path.read_bytes() for path in photos_in(photos)[:28]]
-    serving = partial(_serving, "--model", model, "--threads", str(threads))
+    server = partial(serving, "--model", model, "--threads", str(threads))
     parts: dict[str, Callable[[], None]] = {
-        "predict": lambda: _predict(serving, Classifier(model, threads=threads), contents, rounds),
-        "load": lambda: _load(serving, contents, requests),
-        "shap": lambda: _shap(serving, contents, rounds),
-        "queue": lambda: _queue(serving, contents[0], cases, rounds),
+        "predict": lambda: _predict(server, Classifier(model, threads=threads), contents, rounds),
+        "load": lambda: _load(server, contents, requests),
+        "shap": lambda: _shap(server, contents, rounds),
+        "queue": lambda: _queue(server, contents[0], cases, rounds),
     }
     if unknown := set(only or ()) - parts.keys():
         raise typer.BadParameter(f"{min(unknown)} is none of {', '.join(parts)}")
@@ -97,7 +97,7 @@ def kiosk(
 
 
 @contextmanager
-def _serving(*options: str, fill: Callable[[Any], None] | None = None) -> Iterator[tuple[int, int]]:
+def serving(*options: str, fill: Callable[[Any], None] | None = None) -> Iterator[tuple[int, int]]:
     """A server on a new store. Yields its port and its process id."""
     from edge_runtime.kiosk.store import accounts
     from edge_runtime.kiosk.store.database import Store
@@ -131,7 +131,7 @@ def _form(photo: bytes, **fields: str) -> bytes:
 def _predict(serving: Any, classifier: Classifier, contents: list[bytes], rounds: int) -> None:
     forms = {content: _form(content) for content in contents}
     with serving() as (port, _):
-        client = _Client(port)
+        client = Client(port)
         contenders: dict[str, Callable[[bytes], object]] = {
             "Python call": classifier.predict,
             "API, raw body": lambda content: client.request("/api/predict", content),
@@ -149,7 +149,7 @@ def _predict(serving: Any, classifier: Classifier, contents: list[bytes], rounds
 
 def _load(serving: Any, contents: list[bytes], requests: int) -> None:
     def one_client(port: int, _: int) -> list[float | None]:
-        client, times = _Client(port), list[float | None]()
+        client, times = Client(port), list[float | None]()
         for index in range(requests // 10):
             photo = random.choice(contents)
             call = client.submit if index % 2 else partial(client.request, "/api/predict")
@@ -162,7 +162,7 @@ def _load(serving: Any, contents: list[bytes], requests: int) -> None:
 
     results, memory = [], []
     with serving() as (port, pid), ThreadPoolExecutor(_CLIENTS) as pool:
-        _Client(port).request("/api/health")
+        Client(port).request("/api/health")
         started = perf_counter()
         for _ in range(10):
             results += [
@@ -184,7 +184,7 @@ def _shap(serving: Any, contents: list[bytes], rounds: int) -> None:
     times: dict[str, list[float]] = {"alone": [], "beside SHAP": []}
     jobs = []
     with serving() as (port, _):
-        client = _Client(port).logged_in()
+        client = Client(port).logged_in()
         one_case = partial(_milliseconds, lambda: client.submit(random.choice(contents)))
         for _ in range(min(rounds, 5)):
             times["alone"] += [one_case() for _ in range(30)]
@@ -213,7 +213,7 @@ def _queue(serving: Any, photo: bytes, most: int, rounds: int) -> None:
     with ExitStack() as stack:
         fills = {count: partial(_fill, photo, count) for count in (_FEW_CASES, most)}
         ports = {count: stack.enter_context(serving(fill=fill))[0] for count, fill in fills.items()}
-        clients = {str(count): _Client(port).logged_in() for count, port in ports.items()}
+        clients = {str(count): Client(port).logged_in() for count, port in ports.items()}
         print(f"The queue page with {_FEW_CASES} and with {most:,} waiting cases")
         for name, query in pages.items():
             contenders = {count: client.request for count, client in clients.items()}

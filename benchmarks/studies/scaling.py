@@ -18,8 +18,9 @@ from benchmarks.studies import scaling_inputs as inputs
 from benchmarks.studies.timing import milliseconds_each
 from benchmarks.tables import aligned
 from edge_runtime import Classifier
-from edge_runtime.errors import EdgeDermError
+from edge_runtime.errors import EdgeDermError, PhotoError
 from edge_runtime.model_file.store import find_model
+from edge_runtime.support.progress import note
 
 Rows = Iterator[list[str]]
 
@@ -121,7 +122,11 @@ def _formats(photos: Sequence[Path], model: str, keep: Path, scale: float) -> Ro
     for megapixels, repeats in ((None, 9), (48 * scale, 1)):
         for name in formats:
             photo = inputs.in_format(photos[0], name, megapixels, keep)
-            timings = [classifier.predict(photo).timing_ms for _ in range(repeats)]
+            try:
+                timings = [classifier.predict(photo).timing_ms for _ in range(repeats)]
+            except PhotoError as error:
+                note(f"{name} is left out: {error.cause}")
+                continue
             decode, _, whole = map(median, zip(*timings, strict=True))
             cost = _cost(*_infer(model), photo)
             yield [

@@ -30,6 +30,7 @@ _FORMATS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "PNG, palette": ("png", "P", {"compress_level": 1}),
     "PNG, 16-bit grey": ("png", "I;16", {"compress_level": 1}),
     "WebP": ("webp", "RGB", {"quality": 85, "method": 0}),
+    "AVIF": ("avif", "RGB", {"quality": 60, "speed": 10}),
     "TIFF": ("tif", "RGB", {"compression": "tiff_lzw"}),
     "BMP": ("bmp", "RGB", {}),
     "HEIC": ("heic", "RGB", {"quality": 50, "enc_params": {"preset": "ultrafast"}}),

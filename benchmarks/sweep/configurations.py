@@ -66,7 +66,7 @@ class Configuration:
     def row(self) -> Row:
         model, megabytes = self.model, self.model.path.stat().st_size / 1e6
         described = (model.name, model.digest, model.form, model.handle, megabytes)
-        return Row(*described, self.delegate, self.threads)
+        return Row(*described, self.delegate, self.threads, has_checks=bool(model.info.checks))
 
 
 def find_models(wanted: Sequence[str], forms: Sequence[str]) -> list[Model]:

@@ -19,6 +19,7 @@ from benchmarks.sweep.launching import UnavailableError, launch
 from benchmarks.sweep.summaries import single_stream_of, speed_of, sustained_of
 from benchmarks.sweep.worker import Report
 from edge_runtime.datasets import Sample
+from edge_runtime.model_file import read_split
 from edge_runtime.support.progress import note, track
 
 MLPERF_SAMPLES, MLPERF_SECONDS = 1024, 60
@@ -130,7 +131,7 @@ class Sweep:
                 raise UnavailableError("some of its answers are not numbers")
             return accuracy_of(samples, scores, configuration.model.info, report["refused"])
         if not self._plan.scored_earlier:
-            return stored_accuracy(configuration.model.info)
+            return stored_accuracy(configuration.model.info, read_split(configuration.model.path))
         for earlier in self._plan.scored_earlier:
             same = (earlier.model_digest, earlier.backend) == (row.model_digest, row.backend)
             if same and earlier.accuracy and earlier.accuracy.images_digest:

@@ -12,7 +12,7 @@ from convert.web.litert import litert_files
 from edge_runtime.answers.refusal import ADVICE
 from edge_runtime.diagnoses import DIAGNOSES, NOTICE
 from edge_runtime.model_file import ModelInfo
-from edge_runtime.photo import MAX_MEGAPIXELS
+from edge_runtime.photo.budget import MAX_MEGAPIXELS
 
 _APP = Path(__file__).with_name("app")
 _COMPONENTS = Path(edge_runtime.__file__).with_name("web")

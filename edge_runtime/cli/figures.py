@@ -1,5 +1,6 @@
 """What `infer --explain` writes."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
@@ -14,13 +15,13 @@ from edge_runtime.explanation import Explainer
 from edge_runtime.figure import draw_figure
 from edge_runtime.photo import PhotoSource
 from edge_runtime.photo.folders import OVERLAY_SUFFIX, SHAP_SUFFIX
-from edge_runtime.png import png_of
 from edge_runtime.support.extras import require_extra
 from edge_runtime.support.files import replacing
 from edge_runtime.support.parallel import map_ahead
 
 METHODS = ("gradcam", "shap")
 _MAX_STEM_BYTES = 200
+_QUICK_PNG: dict[str, Any] = {"compress_level": 1, "compress_type": zlib.Z_HUFFMAN_ONLY}
 
 
 class FigureWriter:
@@ -56,7 +57,11 @@ class FigureWriter:
             )
             for classifier in classifiers
         }
-        self._folder, self._label, self._threads = folder, label, classifiers[0].threads
+        self._folder, self._label, self._threads = (
+            folder,
+            label,
+            classifiers[0].runner.batch_threads,
+        )
         self._numbers: dict[str, count[int]] = {}
         self._taken: set[str] = set()
 
@@ -100,5 +105,5 @@ class FigureWriter:
         """Returns the keys that join the answer."""
         explanation = self._explainers[prediction.model].explain(photo, prediction, self._label)
         with replacing(path) as scratch:
-            scratch.write_bytes(png_of(draw_figure(photo, prediction, explanation)))
+            draw_figure(photo, prediction, explanation).save(scratch, "PNG", **_QUICK_PNG)
         return dict.fromkeys(self.methods, str(path)) | {"explanation": explanation.to_dict()}

@@ -1,6 +1,5 @@
 """`edge-derm infer`."""
 
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -11,19 +10,21 @@ import typer
 
 from edge_runtime.cascade import Cascade
 from edge_runtime.classifier import Classifier
-from edge_runtime.cli import reports
+from edge_runtime.cli import reports, tables
 from edge_runtime.cli.options import (
     DelegateOption,
     DelegateSettingsOption,
     ThreadsOption,
     key_values,
 )
-from edge_runtime.cli.results import Result, answered, as_one_lesion
+from edge_runtime.cli.results import Result, answered, as_lesions, by_lesion
+from edge_runtime.cli.startup import bound_allocator
 from edge_runtime.errors import EdgeDermError, PhotoError
 from edge_runtime.explanation.shapley import MAX_BUDGET, MIN_BUDGET
 from edge_runtime.model_file.store import DEFAULT_MODEL, QUICK_MODEL
-from edge_runtime.photo import PhotoSource, read_stream
-from edge_runtime.photo.folders import files_under, is_photo
+from edge_runtime.photo import PhotoSource
+from edge_runtime.photo.folders import format_at, pictures_at
+from edge_runtime.photo.sources import NamedPhoto, copy_of
 from edge_runtime.support.progress import track
 
 _STANDARD_INPUT = "-"
@@ -48,7 +49,13 @@ def infer(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
     csv: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", dir_okay=False, help="Write the ISIC challenge format."),
+        typer.Option(metavar="FILE", dir_okay=False, help="Write a row for every photo."),
+    ] = None,
+    isic_csv: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", dir_okay=False, help="Write ISIC's format, which scores refused photos."
+        ),
     ] = None,
     explain: Annotated[
         str | None, typer.Option(metavar="gradcam,shap", help="Write a figure for each photo.")
@@ -74,7 +81,7 @@ def infer(
         typer.Option(metavar="N|pi|VIDEO", help="Take a photo with this camera, and classify it."),
     ] = None,
     lesion: Annotated[
-        bool, typer.Option("--lesion", help="The photos show one lesion: give one answer.")
+        bool, typer.Option("--lesion", help="One answer for all the photos, or for each subfolder.")
     ] = False,
     flips: Annotated[
         bool, typer.Option("--flips", help="Average four mirrored views of each photo.")
@@ -90,10 +97,13 @@ def infer(
         raise EdgeDermError("give a photo, a folder or --camera")
     if paths.count(_STANDARD_INPUT) > 1:
         raise EdgeDermError("-: standard input can be read only once")
-    if csv and is_photo(str(csv)):
-        raise EdgeDermError(f"{csv}: --csv would overwrite a photo; give it a name such as out.csv")
+    if table := next((path for path in (csv, isic_csv) if path and format_at(str(path))), None):
+        raise EdgeDermError(f"{table}: a table would overwrite a photo; name it such as out.csv")
+    if csv and isic_csv and csv.resolve() == isic_csv.resolve():
+        raise EdgeDermError(f"{csv}: --csv and --isic-csv need a file each")
     if not explain and (label or companion or shap_budget):
         raise EdgeDermError("--label, --companion and --shap-budget go with --explain")
+    bound_allocator()
     options = key_values(delegate_option or [])
     classifiers = [
         Classifier(name, threads=threads, delegate=delegate, delegate_options=options, flips=flips)
@@ -115,60 +125,63 @@ def infer(
             budget=shap_budget,
             seed=seed,
         )
-    jobs = [job for path in paths for job in _expand(path)]
-    in_memory: dict[str, PhotoSource] = {}
-    if _STANDARD_INPUT in paths:
-        in_memory[_STANDARD_INPUT] = read_stream(sys.stdin.buffer).getvalue()
-    if camera is not None:
-        from edge_runtime.photo.camera import capture
+    in_memory = _photos_without_a_file(paths, camera)
+    names = [*paths, *[_CAMERA] * (camera is not None)]
+    jobs_of = [(name, [name] if name in in_memory else pictures_at(name)) for name in names]
+    lesions = by_lesion(jobs_of) if lesion else {}
+    groups = lesions.values() if lesion else (jobs for _, jobs in jobs_of)
+    jobs = [job for group in groups for job in group]
 
-        jobs.append(_CAMERA)
-        in_memory[_CAMERA] = capture(camera)
-
-    def source(name: str) -> PhotoSource:
-        return in_memory.get(name, name)
-
-    results = answered(answerer, jobs, source)
+    results = answered(answerer, jobs, in_memory)
+    if len(jobs) > 1 and not (sys.stdout.isatty() or (figures and "shap" in figures.methods)):
+        results = iter(track(results, "Classifying", len(jobs)))  # A terminal shows the answers.
     if lesion:
-        results = as_one_lesion(answerer, results)
+        results = as_lesions(answerer, lesions, results)
     if figures:
-        results = figures.added_to(results, source)
-    count = 1 if lesion else len(jobs)
-    if count > 1 and not (sys.stdout.isatty() or (figures and "shap" in figures.methods)):
-        results = track(results, "Classifying", count)  # A terminal shows the answers themselves.
-    failures = _report(results, as_json, csv, classifiers[0].info.labels)
+        results = figures.added_to(results, lambda name: in_memory.get(name, name))
+    failures = _report(results, as_json, csv, isic_csv, classifiers[0].info.labels)
     if not as_json:
         reports.print_footer([classifier.info for classifier in classifiers])
     raise typer.Exit(1 if failures else 0)
 
 
+def _photos_without_a_file(paths: Sequence[str], camera: str | None) -> dict[str, PhotoSource]:
+    photos: dict[str, PhotoSource] = {}
+    if _STANDARD_INPUT in paths:
+        photos[_STANDARD_INPUT] = copy_of(sys.stdin.buffer)
+    if camera is not None:
+        from edge_runtime.photo.camera import capture
+
+        photos[_CAMERA] = capture(camera)
+    return {name: NamedPhoto(name, photo) for name, photo in photos.items()}
+
+
 def _report(
-    results: Iterable[Result], as_json: bool, csv: Path | None, labels: Sequence[str]
+    results: Iterable[Result],
+    as_json: bool,
+    csv: Path | None,
+    isic_csv: Path | None,
+    labels: Sequence[str],
 ) -> int:
     """Returns how many photos failed."""
     show = reports.print_json if as_json else reports.print_readable
+    kinds = {csv: tables.answers_csv, isic_csv: tables.isic_csv}
+    wanted = [(path, kind) for path, kind in kinds.items() if path]
+    has_earlier_table = any(path.exists() for path, _ in wanted)
     failures = answers = 0
     with ExitStack() as stack:
-        add_row = csv and stack.enter_context(reports.isic_csv(csv, labels))
+        writers = [stack.enter_context(kind(path, labels)) for path, kind in wanted]
         for result in results:
             if isinstance(result, PhotoError):
                 failures += 1
                 reports.print_failure(result, as_json)
-                continue
-            answers += 1
-            show(*result)
-            if add_row:
-                add_row(result.prediction)
-        if not answers:
-            raise typer.Exit(1)  # From inside the block, so that an earlier table stays.
+            else:
+                answers += 1
+                show(*result)
+            for add_row in writers:
+                add_row(result)
+        if has_earlier_table and not answers:
+            raise typer.Exit(1)  # From inside the block, so that the earlier table stays.
+    if not answers:
+        raise typer.Exit(1)
     return failures
-
-
-def _expand(path: str) -> Iterable[str | PhotoError]:
-    if path == _STANDARD_INPUT or not os.path.isdir(path):
-        return [path]
-    try:
-        photos = list(filter(is_photo, files_under(path)))
-    except OSError as error:
-        return [PhotoError(path, f"{error.filename} cannot be listed ({error.strerror})")]
-    return photos or [PhotoError(path, "the folder holds no photos")]

@@ -1,18 +1,15 @@
-"""The forms in which `infer` gives its answers."""
+"""What `infer` prints."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from edge_runtime.answers.prediction import Prediction
 from edge_runtime.answers.refusal import ADVICE
-from edge_runtime.diagnoses import DIAGNOSES, ISIC_COLUMN_ORDER, NOTICE
+from edge_runtime.diagnoses import DIAGNOSES, NOTICE
 from edge_runtime.errors import PhotoError
 from edge_runtime.model_file import ModelInfo
 from edge_runtime.support.progress import note, printable
-from edge_runtime.support.spreadsheets import writing_csv
 
 _BAR_WIDTH = 20
 
@@ -40,6 +37,7 @@ def print_readable(prediction: Prediction, extra: Mapping[str, Any]) -> None:
         lines.append(f"{which}{flag}: {ADVICE.get(flag, '')}")
     if explanation := extra.get("explanation"):
         lines += _explained(explanation, extra)
+    lines += [f"not read: {error}" for error in extra.get("errors", ())]
     heading = ", ".join(photo.get("image", prediction.image) for photo in photos)
     lines = [heading, *(f"  {line}".rstrip() for line in lines)]
     print("\n".join(map(printable, lines)), end="\n\n", flush=True)
@@ -67,26 +65,3 @@ def print_footer(models: Sequence[ModelInfo]) -> None:
         print("It has no fitted triage thresholds, so it calls nothing routine.")
     else:
         print("Routine is a place in a queue, never an all-clear.")
-
-
-@contextmanager
-def isic_csv(path: Path, labels: Sequence[str]) -> Iterator[Callable[[Prediction], None]]:
-    """Yield a function that adds a prediction to a table in the ISIC challenge's format.
-
-    That has no column for SCC, which joins its precursors under AKIEC.
-    """
-    is_isic = set(labels) - {"scc"} == set(ISIC_COLUMN_ORDER)
-    columns = ISIC_COLUMN_ORDER if is_isic else labels
-    seen: set[str] = set()
-    with writing_csv(path, ["image", *(c.upper() if is_isic else c for c in columns)]) as write_row:
-
-        def add(prediction: Prediction) -> None:
-            stem = Path(prediction.image).stem
-            name = prediction.image if stem in seen else stem
-            seen.add(stem)
-            scores = dict(prediction.scores)
-            if is_isic:
-                scores["akiec"] += scores.get("scc", 0)
-            write_row([name, *(scores[column] for column in columns)])
-
-        yield add

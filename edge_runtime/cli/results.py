@@ -1,7 +1,9 @@
 """The stream of results that `infer` reports."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from edge_runtime.answers.prediction import Prediction
@@ -9,6 +11,9 @@ from edge_runtime.cascade import Cascade
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import PhotoError
 from edge_runtime.photo import PhotoSource
+
+Job = str | PhotoError
+"""A photo's name, or why a folder gave none."""
 
 
 class Answer(NamedTuple):
@@ -21,35 +26,39 @@ Result = Answer | PhotoError
 
 
 def answered(
-    answerer: Classifier | Cascade,
-    jobs: Sequence[str | PhotoError],
-    source: Callable[[str], PhotoSource],
+    answerer: Classifier | Cascade, jobs: Sequence[Job], in_memory: Mapping[str, PhotoSource]
 ) -> Iterator[Result]:
-    """A result for each job, under the name that the user gave."""
-    photos = [source(job) for job in jobs if isinstance(job, str)]
+    photos = [in_memory.get(job, job) for job in jobs if isinstance(job, str)]
     answers = _one(answerer, photos[0]) if len(photos) == 1 else answerer.predict_many(photos)
     for job in jobs:
-        if isinstance(job, PhotoError):
-            yield job
-        elif isinstance(answer := next(answers), PhotoError):
-            yield PhotoError(job, answer.cause)
-        else:
-            yield Answer(replace(answer, image=job), {})
+        answer = job if isinstance(job, PhotoError) else next(answers)
+        yield answer if isinstance(answer, PhotoError) else Answer(answer, {})
 
 
-def as_one_lesion(answerer: Classifier | Cascade, results: Iterable[Result]) -> Iterator[Result]:
-    """The failures, then one answer for the rest."""
-    predictions, is_complete = [], True
-    for result in results:
-        if isinstance(result, PhotoError):
-            is_complete = False
-            yield result
-        else:
-            predictions.append(result.prediction)
-    if predictions:
-        whole = answerer.combine(predictions, incomplete=not is_complete)
-        photos = [{"image": p.image, "triage": p.triage, "flags": p.flags} for p in predictions]
-        yield Answer(whole, {"photos": photos})
+def by_lesion(jobs_of: Sequence[tuple[str, Sequence[Job]]]) -> dict[str | None, list[Job]]:
+    """Each subfolder is a lesion. So is all that was named or lies directly in a named folder."""
+    lesions: dict[str | None, list[Job]] = defaultdict(list)
+    for path, jobs in jobs_of:
+        for job in jobs:
+            folder = job.name if isinstance(job, PhotoError) else os.path.dirname(job)
+            is_named = job == path or os.path.normpath(folder) == os.path.normpath(path)
+            lesions[None if is_named else folder].append(job)
+    return lesions
+
+
+def as_lesions(
+    answerer: Classifier | Cascade,
+    lesions: Mapping[str | None, Sequence[Job]],
+    results: Iterator[Result],
+) -> Iterator[Result]:
+    """For each lesion its failures, then one answer for the rest. `results` are in that order."""
+    for folder, jobs in lesions.items():
+        own = list(islice(results, len(jobs)))
+        yield from (failures := [result for result in own if isinstance(result, PhotoError)])
+        if predictions := [result.prediction for result in own if isinstance(result, Answer)]:
+            photos = [{"image": p.image, "triage": p.triage, "flags": p.flags} for p in predictions]
+            extra = {"lesion": folder, "photos": photos, "errors": list(map(str, failures))}
+            yield Answer(answerer.combine([*predictions, *failures]), extra)
 
 
 def _one(answerer: Classifier | Cascade, photo: PhotoSource) -> Iterator[Prediction | PhotoError]:

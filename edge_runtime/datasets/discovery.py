@@ -15,7 +15,8 @@ from edge_runtime.datasets.identity import Entry, Links, identify, image_key
 from edge_runtime.datasets.tables import TABLE_SUFFIXES, Row, Table, read_table
 from edge_runtime.diagnoses import canonical_label, diagnosis_of
 from edge_runtime.errors import DataError
-from edge_runtime.photo.folders import PHOTO_SUFFIXES, files_under, is_photo
+from edge_runtime.photo.folders import files_under, format_at
+from edge_runtime.photo.formats import BY_SUFFIX
 
 _BARRED_LIST = "never_train.csv"
 _LISTS = ("known_duplicates.csv", "same_lesion_in_ham10000.csv", _BARRED_LIST)
@@ -69,8 +70,10 @@ def _joined(sample: Sample, earlier: dict[str, Sample]) -> Sample:
 def _read_one(source: Path, root: Path, name: str, lists: list[Table]) -> Dataset:
     photos: list[Path] = []
     others: list[Path] = []
+    unread: list[Path] = []
     for path in files_under(str(root)):
-        (photos if is_photo(path) else others).append(Path(path))
+        kind = format_at(path)
+        (others if kind is None else photos if kind.is_read else unread).append(Path(path))
     if not photos:
         packed = any(path.suffix.lower() == ".zip" for path in others)
         raise DataError(f"{root}: no images found" + ("; unpack the .zip files" if packed else ""))
@@ -84,6 +87,9 @@ def _read_one(source: Path, root: Path, name: str, lists: list[Table]) -> Datase
     else:
         entries, problems = _from_table(_by_image(chosen, side_tables), photos)
 
+    if unread:
+        names = [path.name for path in unread]
+        problems.append(f"{root}: {counted('pictures in a format that is not read', names)}")
     side_tables = [table for table in side_tables if not chosen or table.path != chosen.path]
     used = side_tables + ([chosen] if chosen else [])
     for table in side_tables:
@@ -103,7 +109,8 @@ def _read_one(source: Path, root: Path, name: str, lists: list[Table]) -> Datase
 def _plain_name(image: str) -> str:
     """An image's name as a table or a disk may spell it, less its folder, extension and case."""
     name = unicodedata.normalize("NFC", image.rpartition("/")[2].rpartition("\\")[2]).lower()
-    return os.path.splitext(name)[0] if name.endswith(PHOTO_SUFFIXES) else name
+    stem, suffix = os.path.splitext(name)
+    return stem if suffix in BY_SUFFIX else name
 
 
 def _named_table(path: Path) -> Table:
@@ -211,8 +218,8 @@ def _from_class_folders(
         )
     # Image folders such as HAM10000_images_part_1 mean that the table is lost, not two classes.
     if not labels or all(map(_IMAGE_FOLDER.search, labels)):
-        unread = [p for p in others if p.suffix.lower() in (".csv", ".tab", *_SPREADSHEET_SUFFIXES)]
-        hint = f"; {unread[0].name} is not CSV text with image_id and dx columns" if unread else ""
+        sheets = [p for p in others if p.suffix.lower() in (".csv", ".tab", *_SPREADSHEET_SUFFIXES)]
+        hint = f"; {sheets[0].name} is not CSV text with image_id and dx columns" if sheets else ""
         raise DataError(f"{root}: no label table, and no folder for each class{hint}")
     problems = [f"{root}: {counted('images outside a class folder, left out', loose)}"]
     return entries, problems if loose else []

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from edge_runtime.engines.outputs import Outputs
     from edge_runtime.photo import Pixels
 
+_MOST_SHARING = 4
+
 
 class Runner:
     def __init__(
@@ -45,6 +47,8 @@ class Runner:
         self.engine: AnyEngine = engine if backend == "cpu" else _Watched(engine, self.backend)
         self.is_large = job.is_large
         self._copies_pay = backend == "cpu" and threads > 1 and not (self.is_large or is_onnx(path))
+        self.batch_threads = threads if self._copies_pay else min(threads, _MOST_SHARING)
+        """How many photos are worth having in hand at once."""
 
     def engines_for_batch(self) -> Callable[[], AnyEngine]:
         """A function that gives the calling thread its engine."""

@@ -15,6 +15,7 @@ from edge_runtime.cli.options import (
     ThreadsOption,
     key_values,
 )
+from edge_runtime.cli.startup import bound_allocator
 from edge_runtime.diagnoses import NOTICE
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.kiosk.administration import StoreOption, administration, prepare
@@ -72,6 +73,7 @@ def serve(
 ) -> None:
     """Run the triage kiosk."""
     prepare()
+    bound_allocator()
     from edge_runtime.kiosk.server.running import Server
     from edge_runtime.kiosk.store import accounts
 

@@ -11,7 +11,6 @@ from edge_runtime.answers.prediction import Prediction
 from edge_runtime.answers.triage import PhotoType
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import ModelError, PhotoError
-from edge_runtime.kiosk import uploads
 from edge_runtime.kiosk.errors import RefusedError
 from edge_runtime.kiosk.logs import log, log_fault
 from edge_runtime.kiosk.records import MODEL_FAILED, Assessment, Grid
@@ -96,7 +95,6 @@ class Model:
 
     def _predict(self, read: Callable[[], bytes]) -> Prediction:
         content = read()
-        uploads.check_size(content)
         if self.classifier is None:
             raise RefusedError(503, "no_model")
         try:

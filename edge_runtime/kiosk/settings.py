@@ -11,7 +11,6 @@ from edge_runtime.errors import EdgeDermError
 from edge_runtime.model_file.store import DEFAULT_MODEL, user_folder
 
 MAX_PHOTOS = 6
-MAX_MEGAPIXELS = 65
 DEADLINE_HOURS = {"urgent": 24.0, "review": 72.0, "routine": 168.0}
 _PLAIN = re.compile("[!-~]+")
 

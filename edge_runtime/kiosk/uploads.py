@@ -4,24 +4,15 @@ import io
 
 from PIL import Image
 
-from edge_runtime.errors import PhotoError
-from edge_runtime.kiosk.settings import MAX_MEGAPIXELS
-from edge_runtime.photo import megapixels, read_upright
+from edge_runtime.photo import read_upright
 
 KEPT_SIDE = 3072
 _THUMBNAIL_SIDE = 192
 _PREVIEW_SIDE = 480
 
 
-def check_size(content: bytes) -> None:
-    """A small file can claim more pixels than a Pi has memory."""
-    if megapixels(content) > MAX_MEGAPIXELS:
-        raise PhotoError("<bytes>", f"it has more than {MAX_MEGAPIXELS} megapixels")
-
-
 def cleaned(content: bytes) -> tuple[Image.Image, bytes, bytes]:
     """The photo, its JPEG and its thumbnail."""
-    check_size(content)
     photo = read_upright(content, KEPT_SIDE, enlarge=False)
     small = photo.reduce(max(1, max(photo.size) // _THUMBNAIL_SIDE))
     return photo, _jpeg(photo, 95), _jpeg(small, 80)
@@ -29,7 +20,6 @@ def cleaned(content: bytes) -> tuple[Image.Image, bytes, bytes]:
 
 def preview(content: bytes) -> bytes:
     """For the kiosk's screen, as browsers cannot show HEIC, TIFF or DICOM."""
-    check_size(content)
     return _jpeg(read_upright(content, _PREVIEW_SIDE), 85)
 
 

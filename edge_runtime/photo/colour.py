@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -13,29 +12,16 @@ from PIL import Image
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
 
-_STRIP_PIXELS = 250_000
-
 
 def with_plain_channels(image: Image.Image) -> Image.Image:
     """The image as 8-bit RGB, CMYK or grey, which can be resized with a smoothing filter."""
     if image.mode.startswith("I;16"):
-        return _by_strips(image, "L", _high_bytes)
+        return _high_bytes(image)
     if image.mode in ("I", "F"):
         raise ValueError("32-bit samples have no fixed white; save it with 8 or 16 bits")
     if image.has_transparency_data:
-        return _by_strips(image, "RGB", _opaque)
+        return _opaque(image)
     return image if image.mode in ("RGB", "CMYK", "L") else image.convert("RGB")
-
-
-def _by_strips(
-    image: Image.Image, mode: str, change: Callable[[Image.Image], Image.Image]
-) -> Image.Image:
-    """A change makes several copies of what it is given, which at 48 megapixels is 400 MB."""
-    result, rows = Image.new(mode, image.size, None), max(1, _STRIP_PIXELS // image.width)
-    for top in range(0, image.height, rows):
-        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-        result.paste(change(strip), (0, top))
-    return result
 
 
 def _high_bytes(image: Image.Image) -> Image.Image:
@@ -65,8 +51,11 @@ def to_srgb(image: Image.Image, icc_profile: bytes | None) -> Image.Image:
 def _transform(icc_profile: bytes, mode: str) -> ImageCmsTransform | None:
     from PIL import ImageCms  # Slow to import, and most dermatoscopes embed no profile.
 
-    source = ImageCms.ImageCmsProfile(io.BytesIO(icc_profile))
-    # Editors that change the mode often leave the old profile behind; viewers ignore it.
-    if source.profile.xcolor_space.strip() != {"L": "GRAY"}.get(mode, mode):
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(icc_profile))
+        # Editors that change the mode often leave the old profile behind; viewers ignore it.
+        if source.profile.xcolor_space.strip() != {"L": "GRAY"}.get(mode, mode):
+            return None
+        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+    except (OSError, ValueError, ImageCms.PyCMSError):  # They ignore a damaged one too.
         return None
-    return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")

@@ -1,9 +1,11 @@
 import dataclasses
+import io
 import json
 import pickle
 import zipfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE, Popen
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from convert.graph import Graph
-from edge_runtime import Classifier, ModelError, PhotoError
+from edge_runtime import Classifier, ModelError, NamedPhoto, PhotoError
 from edge_runtime.answers.triage import Thresholds
 from edge_runtime.engines.outputs import Outputs
 from edge_runtime.model_file.self_test import pattern
@@ -58,12 +60,38 @@ def test_a_prediction_is_frozen_and_can_cross_processes(classifier, example):
     assert pickle.loads(pickle.dumps(answer)) == answer
 
 
-def test_path_bytes_and_array_agree(classifier, tmp_path):
+def test_whatever_holds_a_photo_gives_one_answer_and_a_name(classifier, tmp_path):
     image = draw_lesion("nv", seed=1)
     image.save(path := tmp_path / "a.png")
-    sources = (path, str(path), path.read_bytes(), np.asarray(image))
-    first, *others = (classifier.predict(source).probabilities for source in sources)
-    assert others == [first] * 3
+    content = path.read_bytes()
+    with (
+        path.open("rb") as file,
+        Image.open(path) as opened,
+        Popen(["cat", path], stdout=PIPE) as cat,
+    ):
+        names_and_sources = [
+            *((str(path), source) for source in (path, str(path), file, opened)),
+            *(("<bytes>", kind(content)) for kind in (bytes, bytearray, memoryview, io.BytesIO)),
+            *(("<array>", np.asarray(image.convert(mode))) for mode in ("RGB", "RGBA")),
+            ("<bytes>", cat.stdout),
+            ("<image>", image),
+            ("left arm", NamedPhoto("left arm", content)),
+        ]
+        names, sources = zip(*names_and_sources, strict=True)
+        *answers, wrong = classifier.predict_many([*sources, 7])
+    assert tuple(answer.image for answer in answers) == names
+    assert [answer.probabilities for answer in answers] == [answers[0].probabilities] * len(names)
+    assert str(wrong) == "<int>: this is no kind of photo"
+    assert classifier.predict(content, name="mine").image == "mine"
+    for one in (path, content, image, np.asarray(image), np.asarray(image)[None]):
+        assert [answer.scores for answer in classifier.predict_many(one)] == [answers[0].scores]
+
+
+def test_combine_takes_a_batch_as_it_comes(classifier, example):
+    assert classifier.combine(classifier.predict_many([example] * 2)).triage == "routine"
+    assert classifier.combine(classifier.predict_many([example, "gone.jpg"])).triage == "review"
+    with pytest.raises(PhotoError, match=r"gone\.jpg: no such file"):
+        classifier.combine(classifier.predict_many(["gone.jpg"]))
 
 
 def test_batches_and_threads_give_the_single_answers_in_order(classifier):

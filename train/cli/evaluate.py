@@ -71,7 +71,7 @@ def evaluate(
         "part": scope,
         "include_trained": include_trained,
         "cautions": cautions(seen, scope),
-        **build_report(*answers, seed=seed),
+        **build_report(*answers, seed=seed, refusals=[each.flags for each in decisions or ()]),
         "triage": triage_report(samples, decisions, outcomes) if decisions else None,
     }
     print("\n".join(map(printable, format_report(report))), flush=True)

@@ -27,14 +27,15 @@ def write_predictions(
     with writing_csv(path, header) as write_row:
         for row, sample in enumerate(samples):
             about = sample.metadata
+            made = decisions[row] if decisions else None
+            said = [outcomes.labels[outcomes.top[row]], risks[row], *outcomes.probabilities[row]]
+            if made and made.flags:
+                said[0] = None  # It was called nothing. Its scores stay, as the figures use them.
             cells = [
                 # Not the lesion's digest, which a spreadsheet may take for a number: 1234e5678901.
                 *(str(sample.path), outcomes.lesion[row], seen[row]),
                 *(about.source, about.sex, about.age, about.site),
-                *(sample.label, outcomes.labels[outcomes.top[row]], risks[row]),
-                *outcomes.probabilities[row],
-                sample.origin,
+                *(sample.label, *said, sample.origin),
             ]
-            made = decisions[row] if decisions else None
             cells += [made.triage, " ".join(made.flags), made.photo_type] if made else [None] * 3
             write_row("" if cell is None else cell for cell in cells)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.metrics import Probabilities, roc_curve, score
 from train.evaluation.groups import FACETS, group_rows
-from train.evaluation.mistakes import worst_errors
+from train.evaluation.mistakes import Flags, worst_errors
 from train.evaluation.outcomes import Outcomes, Rows
 from train.evaluation.reliability import Reliability
 from train.evaluation.summary import Summary, resamples_for, summarise
@@ -26,8 +26,12 @@ def build_report(
     malignant: Sequence[str],
     *,
     seed: int = 0,
+    refusals: Sequence[Flags] | None = None,
 ) -> Report:
-    """`probabilities` has a row for each sample and a column for each label."""
+    """`probabilities` has a row for each sample and a column for each label.
+
+    `refusals` has each sample's flags, for a model that checks its photos.
+    """
     outcomes = Outcomes.of(samples, probabilities, labels, malignant)
     groups = {facet: group_rows(samples, facet) for facet in FACETS}
     classed = outcomes.only(outcomes.has_class)
@@ -61,7 +65,7 @@ def build_report(
             },
         },
         "reliability": Reliability(outcomes).diagram(),
-        "errors": worst_errors(samples, outcomes),
+        "errors": worst_errors(samples, outcomes, refusals or [()] * len(samples)),
     }
 
 

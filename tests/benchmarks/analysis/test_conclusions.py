@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 
 from benchmarks.analysis.choice import Budget, frontier, recommend
 from benchmarks.analysis.regression import Baseline
+from benchmarks.analysis.scoring import stored_accuracy
 from benchmarks.report.findings import Findings
 from edge_runtime.errors import DataError
+from edge_runtime.model_file import read_split
+from edge_runtime.model_file.store import find_model
 
 
 @given(st.lists(st.tuples(st.integers(1, 6), st.integers(1, 6)), min_size=1, unique=True))
@@ -116,3 +119,20 @@ def test_only_like_is_compared_with_like(made_up, run):
     assert [(c.configuration, c.verdict) for c in fewer if c.verdict != "no worse"] == [
         ("large, cpu, 1 thread", "not compared")
     ]
+
+
+def test_a_file_without_checks_is_never_recommended(made_up):
+    bare = made_up.row("lite-companion", 5, 0.9, has_checks=False)
+    assert recommend(made_up.run(bare, made_up.row("lite", 9, 0.7)), Budget()).model == "lite"
+    (advice,) = Findings([run := made_up.run(bare)], Budget()).advice(run)
+    assert advice.endswith("no file that runs with no budget given checks its photos.")
+
+
+def test_scores_from_different_images_are_never_ranked(made_up, classifier):
+    stored = [
+        stored_accuracy(classifier.info, read_split(find_model(name))) for name in ("lite", "plus")
+    ]
+    run = made_up.run(*(made_up.row(str(n), 5 + n, accuracy=each) for n, each in enumerate(stored)))
+    assert (recommend(run, Budget()), frontier(run.rows, "accuracy")) == (None, [])
+    assert "different images" in Findings([run], Budget()).advice(run)[0]
+    assert recommend(run, Budget(latency_ms=5.5)).model == "0"

@@ -12,7 +12,6 @@ from benchmarks.studies.estimates import BOARDS
 from edge_runtime.datasets import read_dataset
 from edge_runtime.datasets.identity import image_key
 from edge_runtime.photo import prepare
-from edge_runtime.photo.colour import with_plain_channels
 
 
 @pytest.mark.parametrize("name", inputs.writable_formats())
@@ -28,20 +27,10 @@ def test_each_format_holds_the_photo(example, tmp_path, name):
 def test_a_generated_data_set_is_read_whole(example, tmp_path, layout, lesions):
     inputs.LAYOUTS[layout](example, 200, tmp_path)
     dataset = read_dataset(tmp_path)
-    assert (len(dataset.samples), len(dataset.labels), dataset.problems) == (200, 7, ())
+    assert (len(dataset.samples), len(dataset.labels), dataset.problems) == (200, 8, ())
     assert len({sample.lesion for sample in dataset.samples}) == lesions
     assert all(sample.key == image_key(sample.path) for sample in dataset.samples)
     assert gc.isenabled()
-
-
-def test_strips_join_without_a_seam():
-    random = np.random.default_rng(0)
-    rgba = random.integers(0, 256, (700, 1001, 4), np.uint8)
-    rgba[:300, :, 3] |= 1  # The first strip hides nothing.
-    visible = rgba[..., :3] * (rgba[..., 3:] > 0)
-    assert np.array_equal(with_plain_channels(Image.fromarray(rgba)), visible)
-    deep = random.integers(0, 65536, (700, 1001), np.uint16)
-    assert np.array_equal(with_plain_channels(Image.fromarray(deep)), deep // 256)
 
 
 def test_the_benchmarks_run_from_the_command_line(edge_derm, example, tmp_path):
@@ -52,6 +41,11 @@ def test_the_benchmarks_run_from_the_command_line(edge_derm, example, tmp_path):
 
     options = ("--photos", example.parent, "--keep", tmp_path, "--scale", 0.001)
     assert [row[0] for row in run("scaling", "--part", "data", *options)] == ["read", *["100"] * 4]
+    *rows, false_webp, kiosk = run(
+        "memory", "--model", "lite", "--keep", tmp_path, "--scale", 0.002
+    )
+    assert ({row[-3] for row in rows[1:]}, false_webp[-3]) == ({"3"}, "0")
+    assert " ".join(kiosk[7:11]) == "took 24 of 27"
     # The paper that defines MobileNetV3-Large gives 219 million, with a head of 1,000 classes.
     assert float(run("estimates", "lite-int8")[1][1]) == pytest.approx(0.219, abs=0.012)
 

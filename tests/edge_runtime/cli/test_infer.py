@@ -3,6 +3,7 @@ import os
 import shutil
 import sys
 
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -80,9 +81,13 @@ def test_a_folder_yields_its_photos_and_nothing_else(edge_derm, example, tmp_pat
     assert (done.status, names) == (0, ["./a.png", "./b.JPG", "./export.dat", "./sub/痣.jpg"])
 
 
-def test_csv_is_the_isic_format_and_safe_in_a_spreadsheet(edge_derm, classifier, example, tmp_path):
+def test_isic_csv_is_the_challenge_s_format_and_safe_in_a_spreadsheet(
+    edge_derm, classifier, example, tmp_path
+):
     copies(example, tmp_path, "ISIC_1.jpg", "=1+1.jpg", "x/ISIC_1.jpg")
-    edge_derm(*INFER, "ISIC_1.jpg", "=1+1.jpg", "x", "gone.jpg", "--csv", "o.csv", cwd=tmp_path)
+    edge_derm(
+        *INFER, "ISIC_1.jpg", "=1+1.jpg", "x", "gone.jpg", "--isic-csv", "o.csv", cwd=tmp_path
+    )
     header, *body = rows(tmp_path / "o.csv")
     assert header == ["image", "MEL", "NV", "BCC", "AKIEC", "BKL", "DF", "VASC"]
     assert [row[0] for row in body] == ["ISIC_1", "'=1+1", "x/ISIC_1.jpg"]
@@ -108,9 +113,9 @@ def test_each_photo_gets_its_own_overlay(edge_derm, example, tmp_path):
         assert overlay.size == (600, 522)
 
 
-def test_a_refused_photo_gets_advice_and_still_a_row_of_scores(edge_derm, example, tmp_path):
+def test_a_refused_photo_gets_advice_and_is_scored_only_for_isic(edge_derm, example, tmp_path):
     Image.open(example).convert("L").save(tmp_path / "grey.png")
-    done = edge_derm(*INFER, "grey.png", "--csv", "o.csv", cwd=tmp_path)
+    done = edge_derm(*INFER, "grey.png", "--isic-csv", "o.csv", cwd=tmp_path)
     assert done.status == 0
     assert done.out.splitlines()[1:4] == [
         "  triage: unassessable",
@@ -180,3 +185,73 @@ def test_a_wrong_call_exits_with_2(edge_derm, example, options, message):
     done = edge_derm(*INFER, example, *options)
     assert (done.status, done.out) == (2, "")
     assert message in done.err
+
+
+def test_csv_has_a_row_for_every_input_and_no_score_for_a_refused_one(
+    edge_derm, classifier, example, tmp_path
+):
+    Image.open(example).convert("L").save(tmp_path / "grey.png")
+    (tmp_path / "cut.jpg").write_bytes(example.read_bytes()[:9000])
+    edge_derm(*INFER, example, "grey.png", "cut.jpg", "--csv", "o.csv", cwd=tmp_path)
+    header, good, grey, cut = rows(tmp_path / "o.csv")
+    assert header[:11] == [
+        "image",
+        "MEL",
+        "NV",
+        "BCC",
+        "AKIEC",
+        "BKL",
+        "DF",
+        "VASC",
+        "triage",
+        "flags",
+        "error",
+    ]
+    assert float(good[2]) == classifier.predict(example).probabilities["nv"]
+    assert (good[0], good[8:11], good[12]) == ("lesion", ["routine", "", ""], "dermoscopy")
+    assert grey == ["grey", *[""] * 7, "unassessable", "greyscale", "", "", ""]
+    assert cut == ["cut", *[""] * 7, "unassessable", "", "the file is cut short", "", ""]
+
+
+def test_no_picture_of_a_lesion_is_skipped(edge_derm, example, tmp_path):
+    copies(example, tmp_path, "benign.jpg")
+    draw_lesion("mel", 0).save(tmp_path / "a.avif", quality=90, speed=10)
+    pillow_heif.from_pillow(draw_lesion("mel", 0)).save(tmp_path / "b.HIF")
+    (whole,) = edge_derm(*INFER, ".", "--lesion", "--json", cwd=tmp_path).lines
+    assert [photo["image"] for photo in whole["photos"]] == ["./a.avif", "./b.HIF", "./benign.jpg"]
+    assert whole["triage"] != "routine"
+
+    copies(example, tmp_path, "other/benign.jpg")
+    draw_lesion("mel", 0).save(tmp_path / "other/c.gif")
+    done = edge_derm(*INFER, "other", "--lesion", "--json", cwd=tmp_path)
+    assert done.lines[0] == {
+        "image": "other/c.gif",
+        "error": "GIF files are not read; save it as a JPEG",
+    }
+    assert (done.status, done.lines[1]["triage"]) == (1, "review")
+
+
+def test_each_subfolder_is_a_lesion(edge_derm, classifier, example, tmp_path):
+    copies(example, tmp_path, "in/arm/1.jpg", "in/arm/2.jpg", "in/back/1.jpg", "in/loose.jpg")
+    draw_lesion("mel", 0).save(melanoma := tmp_path / "in/back/2.png")
+    done = edge_derm(*INFER, "in/", "--lesion", "--json", "--csv", "o.csv", cwd=tmp_path)
+    found = [(line["lesion"], len(line["photos"]), line["triage"]) for line in done.lines]
+    worst = classifier.predict(melanoma).triage
+    assert found == [(None, 1, "routine"), ("in/arm", 2, "routine"), ("in/back", 2, worst)]
+    assert [row[0] for row in rows(tmp_path / "o.csv")[1:]] == ["loose", "in/arm", "in/back"]
+
+
+def test_a_subfolder_that_cannot_be_listed_is_reported_and_the_rest_answered(
+    classifier, example, tmp_path, monkeypatch
+):
+    copies(example, tmp_path, "a.jpg", "lost+found/b.jpg", "z/c.jpg")
+
+    def scandir(path, real=os.scandir):  # Permissions do not stop root.
+        if str(path).endswith("lost+found"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    first, shut, last = classifier.predict_many(tmp_path)
+    assert (first.top, last.image) == ("nv", str(tmp_path / "z/c.jpg"))
+    assert str(shut) == f"{tmp_path}/lost+found: the folder cannot be listed (Permission denied)"

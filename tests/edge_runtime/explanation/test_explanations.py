@@ -1,4 +1,3 @@
-import io
 import math
 import shutil
 from itertools import permutations
@@ -15,7 +14,6 @@ from edge_runtime.explanation import Explainer
 from edge_runtime.explanation.regions import Masker, detail_of, featureless, regions_of
 from edge_runtime.explanation.shapley import explain_regions, shapley_values
 from edge_runtime.photo import prepare
-from edge_runtime.png import png_of
 from train.data import distortions
 from train.synthetic import draw_lesion
 
@@ -97,15 +95,6 @@ def test_a_missing_companion_is_named(classifier, tmp_path):
     assert companion_path(path) == tmp_path / "clinic-companion.tflite"
     with pytest.raises(ModelError, match=r"clinic-companion\.tflite: no such companion"):
         open_companion(Classifier(path))
-
-
-@settings(max_examples=20)
-@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 1000))
-def test_a_png_holds_exactly_the_figure(width, height, seed):
-    pixels = np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
-    content = png_of(Image.fromarray(pixels))
-    Image.open(io.BytesIO(content)).verify()
-    assert np.array_equal(Image.open(io.BytesIO(content)), pixels)
 
 
 def test_both_methods_make_one_figure_and_a_refused_photo_none(edge_derm, example, tmp_path):

@@ -7,7 +7,7 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
 from edge_runtime import PhotoError
-from edge_runtime.photo import dicom, megapixels, prepare, read_upright
+from edge_runtime.photo import dicom, prepare, read_upright
 
 INFER = ("infer", "--model", "lite")
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
@@ -49,7 +49,6 @@ def test_each_encoding_gives_the_same_pixels():
 def test_a_jpeg_inside_gives_what_it_gives_alone(example):
     content = saved(wrapping(example.read_bytes()))
     assert np.array_equal(prepare(content, 224), prepare(example, 224))
-    assert megapixels(content) == megapixels(example.read_bytes()) == 0.27
 
 
 def test_infer_finds_dicom_with_or_without_an_extension(edge_derm, example, tmp_path):

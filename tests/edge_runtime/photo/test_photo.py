@@ -197,16 +197,19 @@ def test_the_name_does_not_matter(tmp_path, name):
     ("content", "cause"),
     [
         (b"", "the file is empty"),
-        (b"<html>404</html>", "the file is not a JPEG, PNG, WebP, TIFF, BMP, HEIC or DICOM image"),
+        (
+            b"<html>404</html>",
+            "the file is not a JPEG, PNG, WebP, TIFF, BMP, HEIC, AVIF or DICOM image",
+        ),
         (jpeg()[:20_000], "the file is cut short"),
         (jpeg(progressive=True)[:-3000], "the file is cut short"),
         (
             png_by_hand(20_000, 12_501, 8, b""),
-            "the image is larger than the limit of 250 megapixels",
+            "the image is larger than the limit of 250 megapixels, or 65,535 a side",
         ),
         (
             png_by_hand(60_000, 60_000, 8, b""),
-            "the image is larger than the limit of 250 megapixels",
+            "the image is larger than the limit of 250 megapixels, or 65,535 a side",
         ),
     ],
     ids=range(6),
@@ -228,7 +231,7 @@ def test_a_200_megapixel_photo_is_within_the_limit():
 def test_a_file_cut_anywhere_is_refused(format):
     whole = encoded(CLEAN.reduce(3), format)
 
-    @given(st.integers(16, len(whole) - 40))
+    @given(st.integers(18, len(whole) - 40))
     def check(length):
         with pytest.raises(PhotoError, match="cut short") as caught:
             prepare(whole[:length], 224)

@@ -228,3 +228,17 @@ def test_an_error_with_no_heat_says_that_it_has_no_map(example):
     card = error_card(error | {"probabilities": {"nv": 0.75, "mel": 0.25}}, lambda path: maps)
     captions = [caption.text for caption in card.iter("figcaption")]
     assert captions == ["photo", "called: nv 75.0%", "true: mel 25.0%, no map"]
+
+
+def test_a_refused_photo_is_shown_as_refused_and_not_as_called(edge_derm, example, tmp_path):
+    for label, mode in (("nv", "RGB"), ("mel", "L")):
+        (tmp_path / "data" / label).mkdir(parents=True)
+        Image.open(example).convert(mode).save(tmp_path / "data" / label / f"{label}.png")
+    assert edge_derm("evaluate", "lite", "--data", "data", "--out", "o", cwd=tmp_path).status == 0
+    page = (tmp_path / "o/evaluation.html").read_text()
+    assert "mel refused as greyscale" in page and "mel called" not in page
+    rows = csv.DictReader((tmp_path / "o/predictions.csv").read_text().splitlines())
+    assert {row["label"]: (row["top"], row["triage"], row["flags"]) for row in rows} == {
+        "nv": ("nv", "routine", ""),
+        "mel": ("", "unassessable", "greyscale"),
+    }

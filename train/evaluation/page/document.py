@@ -146,7 +146,8 @@ def _errors(report: Report, class_maps: MapsOf) -> list[Element]:
     content = [
         _note(
             "The surest errors of each kind, one for a lesion. A miss is a malignancy called "
-            "benign; melanomas are counted apart. Maps run from purple to yellow as the "
+            "benign; melanomas are counted apart, and so are refused photos, cancers first. "
+            "Maps run from purple to yellow as the "
             "evidence for a label grows, each on a scale of its own."
         )
     ]

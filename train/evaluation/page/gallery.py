@@ -19,9 +19,12 @@ _LONGEST_SIDE = 256
 
 
 def error_card(error: dict[str, Any], class_maps: MapsOf) -> Element:
-    path, probabilities = Path(error["image"]), error["probabilities"]
-    photo, maps = read_upright(path, _LONGEST_SIDE), class_maps(path)
+    photo = read_upright(path := Path(error["image"]), _LONGEST_SIDE)
     views = [_view(photo, "photo")]
+    if "flags" in error:
+        title = tag("h4", f"{error['label']} refused as {error['flags'][0]}")
+        return tag("article", title, tag("small", path.name), tag("div", *views))
+    probabilities, maps = error["probabilities"], class_maps(path)
     for role, label in (("called", error["top"]), ("true", error["label"])):
         if label not in probabilities:  # The model has no such class, and so no map.
             continue
