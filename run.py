@@ -29,8 +29,7 @@ CHECKS = {
 EXTRA_FOR = {
     **dict.fromkeys(("train", "convert"), "train,onnx"),
     **dict.fromkeys(("serve", "kiosk"), "kiosk,explain"),
-    **dict.fromkeys(CHECKS, "dev"),
-    "bench": "dev,peers",
+    **dict.fromkeys((*CHECKS, "bench"), "dev"),
 }
 
 

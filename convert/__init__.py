@@ -1,3 +1,5 @@
 """From a checkpoint to a quantised, checked model file."""
 
-import train  # noqa: F401  (sets up TensorFlow's environment before anything imports it)
+from convert.api import Converted, convert_model
+
+__all__ = ["Converted", "convert_model"]

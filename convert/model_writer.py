@@ -1,13 +1,15 @@
-"""Finish a graph as a model file, and see that the device runtime takes it."""
+"""Finish a graph as a model file."""
 
 import hashlib
 import math
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from convert.graph import Graph
 from convert.graph.delegation import stride_before_pointwise
-from convert.graph.running import load, on_pattern, open_draft
+from convert.graph.running import load, on_pattern
 from convert.quantise.forms import Built
 from convert.quantise.recipes import Target
 from convert.safeguards.check_operators import (
@@ -17,21 +19,27 @@ from convert.safeguards.check_operators import (
     branch_kernels,
 )
 from edge_runtime.answers.triage import Thresholds
+from edge_runtime.engines.litert import Engine
+from edge_runtime.errors import CheckFailedError
 from edge_runtime.model_file import ModelInfo, write_model
 from edge_runtime.model_file.self_test import LEAST_MAP_TOLERANCE, MOST_MAP_TOLERANCE, SelfTest
 from train.checkpoints.checkpoint import Checkpoint
-from train.models.architecture import INPUT_SIDE, MIXING_MODELS
 from train.models.pretrained import PRETRAINED
+
+
+def as_shipped(built: Built, exact: Graph) -> Graph:
+    """With every rewrite. Only the safeguards, fitted on its answers, are still to come."""
+    stride_before_pointwise(graph := Graph.from_bytes(built.content))
+    add_branch_maps(graph, branch_kernels(exact))
+    return graph
 
 
 def write_finished(
     path: Path, name: str, checkpoint: Checkpoint, exact: Graph, built: Built, target: Target
-) -> None:
+) -> Engine:
     """`built` is made from the float graph `exact`, and its record holds the safeguards."""
-    record, graph = built.record, Graph.from_bytes(built.content)
+    record, graph = built.record, as_shipped(built, exact)
     assert record.safeguards
-    stride_before_pointwise(graph)
-    add_branch_maps(graph, branch_kernels(exact))
     info = replace(
         _described(name, checkpoint, exact),
         quantisation=target,
@@ -43,12 +51,12 @@ def write_finished(
         close_ups=record.safeguards.close_ups,
         checks=add_safeguards(graph, record.safeguards),
         min_side=MIN_SIDE,
-        maps_from_companion=checkpoint.run.architecture.model in MIXING_MODELS,
+        maps_from_companion=checkpoint.run.architecture.description.maps_from_companion,
     )
     # Processors round int8 differently, and so differ from each other about as much as from float.
     rounding = math.dist(record.outputs.class_maps, record.float_outputs.class_maps)
     rounding /= math.hypot(*record.float_outputs.class_maps) or 1
-    _write(path, graph, info, checkpoint, min(round(3 * rounding, 2), MOST_MAP_TOLERANCE))
+    return _write(path, graph, info, checkpoint, min(round(3 * rounding, 2), MOST_MAP_TOLERANCE))
 
 
 def write_bare(
@@ -70,7 +78,7 @@ def _described(name: str, checkpoint: Checkpoint, exact: Graph) -> ModelInfo:
         quantisation="none",
         labels=run.labels,
         malignant=run.malignant,
-        input_size=INPUT_SIDE,
+        input_size=run.architecture.input_side,
         framing=run.framing,
         thresholds=Thresholds(),
         measured=None,
@@ -84,10 +92,13 @@ def _described(name: str, checkpoint: Checkpoint, exact: Graph) -> ModelInfo:
 
 def _write(
     path: Path, graph: Graph, info: ModelInfo, checkpoint: Checkpoint, tolerance: float
-) -> None:
-    content = graph.to_bytes()
-    self_test = SelfTest.expecting(on_pattern(load(content)))
-    self_test = replace(self_test, map_tolerance=max(tolerance, LEAST_MAP_TOLERANCE))
-    info = replace(info, self_test=self_test)
-    write_model(path, content, info, checkpoint.split)
-    open_draft(path)
+) -> Engine:
+    engine = load(content := graph.to_bytes())
+    outputs = on_pattern(engine)
+    if not all(np.isfinite(values).all() for values in outputs if values is not None):
+        raise CheckFailedError("some of its outputs are not numbers")
+    self_test = replace(
+        SelfTest.expecting(outputs), map_tolerance=max(tolerance, LEAST_MAP_TOLERANCE)
+    )
+    write_model(path, content, replace(info, self_test=self_test), checkpoint.split)
+    return engine

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,27 +13,36 @@ from convert.export.gradient_maps import with_gradient_maps
 from convert.graph import Graph
 from convert.graph.memory import release_memory
 from convert.graph.running import run_many
-from convert.model_writer import write_bare, write_finished
+from convert.model_writer import as_shipped, write_bare, write_finished
 from convert.quantise.calibration import calibration_sample
 from convert.quantise.forms import Built, build_from_images, build_from_record
 from convert.quantise.recipes import NOISE_BUDGETS, Target
 from convert.record import Record
 from convert.safeguards import fit_safeguards
 from convert.safeguards.feature_checks import Readings, ScopeExamples, probed
-from edge_runtime.companion import companion_path
+from convert.safeguards.thresholds import at_temperature
+from edge_runtime.companion import companion_path, needs_companion
 from edge_runtime.datasets import Dataset, Part, Sample
 from edge_runtime.datasets.pixels import read_pixels
 from edge_runtime.diagnoses import BROAD_LABELS, canonical_label
+from edge_runtime.engines.litert import Engine
 from edge_runtime.engines.outputs import Outputs
 from edge_runtime.errors import CheckFailedError, DataError, ModelError
+from edge_runtime.model_file import read_info
 from edge_runtime.photo.framing import Framing
 from edge_runtime.support.files import replacing
 from edge_runtime.support.progress import note, track
 from train.checkpoints.checkpoint import Checkpoint
 from train.evaluation.outcomes import Outcomes
-from train.models.architecture import INPUT_SIDE, MIXING_MODELS
 
 _LAYERS_BLAMED = 3
+_IMAGES_RUN_AGAIN, _SAME_WITHIN = 32, 0.002
+
+
+class Conversion(NamedTuple):
+    record: Record
+    validation: Outcomes | None
+    """The file's own answers, if there was data."""
 
 
 def convert_checkpoint(
@@ -43,7 +53,7 @@ def convert_checkpoint(
     backbones: Path | None = None,
     noise_budget: float | None = None,
     examples: ScopeExamples | None = None,
-) -> Record:
+) -> Conversion:
     """Write `path` only if the result passes: on the data's validation part, or on a record.
 
     A quantised file gets its float companion beside it.
@@ -52,20 +62,34 @@ def convert_checkpoint(
         with replacing(path) as scratch:
             if isinstance(evidence, Record):
                 graph = export(checkpoint, backbones)
-                built = build_from_record(graph, target, evidence)
+                built, outcomes = build_from_record(graph, target, evidence), None
             else:
                 budgets = NOISE_BUDGETS if noise_budget is None else [noise_budget]
-                graph, built = _gated(checkpoint, target, evidence, backbones, budgets, examples)
+                found = _gated(checkpoint, target, evidence, backbones, budgets, examples)
+                graph, built, outcomes = found
             release_memory()
-            write_finished(scratch, path.stem, checkpoint, graph, built, target)
-            mixes_places = checkpoint.run.architecture.model in MIXING_MODELS
-            if target != "none" or mixes_places:
-                mapping = with_gradient_maps(checkpoint, backbones) if mixes_places else graph
+            engine = write_finished(scratch, path.stem, checkpoint, graph, built, target)
+            if isinstance(evidence, Dataset) and outcomes:
+                _check_same_answers(engine, checkpoint, evidence, outcomes)
+            del engine
+            if needs_companion(info := read_info(scratch), path):
+                is_exact = not info.maps_from_companion
+                mapping = graph if is_exact else with_gradient_maps(checkpoint, backbones)
                 with replacing(companion := companion_path(path)) as beside:
                     write_bare(beside, companion.stem, checkpoint, graph, mapping, "none")
     except CheckFailedError as error:
         raise CheckFailedError(f"{path}: not written: {error}") from error
-    return built.record
+    return Conversion(built.record, outcomes)
+
+
+def _check_same_answers(
+    finished: Engine, checkpoint: Checkpoint, dataset: Dataset, scored: Outcomes
+) -> None:
+    samples = checkpoint.split.samples(dataset, "validation")[:_IMAGES_RUN_AGAIN]
+    images = read_pixels(samples, finished.input_side, checkpoint.run.framing)
+    found = [finished.run(pixels).probabilities for pixels in images]
+    if not np.allclose(found, scored.probabilities[: len(found)], atol=_SAME_WITHIN):
+        raise CheckFailedError("the finished file does not give the answers that the gate scored")
 
 
 def _gated(
@@ -75,12 +99,12 @@ def _gated(
     backbones: Path | None,
     budgets: Sequence[float],
     examples: ScopeExamples | None,
-) -> tuple[Graph, Built]:
-    """The float graph, and the first form of it that passes the gate, with its safeguards."""
-    run = checkpoint.run
+) -> tuple[Graph, Built, Outcomes]:
+    """The float graph, the first form that passes the gate, and that form's calibrated answers."""
+    run, side = checkpoint.run, checkpoint.run.architecture.input_side
     train = _part(checkpoint, dataset, "train")
     validation = _part(checkpoint, dataset, "validation")
-    images = list(read_pixels(calibration_sample(train, run.recipe.seed), INPUT_SIDE, run.framing))
+    images = list(read_pixels(calibration_sample(train, run.recipe.seed), side, run.framing))
 
     def scored(graph: Graph, name: str) -> tuple[Outcomes, list[Outputs]]:
         answers = answers_for(graph, validation, run.framing, name)
@@ -94,7 +118,7 @@ def _gated(
     for built in build_from_images(graph, target, images, budgets):
         if before is None and target != "none":
             before, _ = scored(graph, "float")
-        result = probed(Graph.from_bytes(built.content))
+        result = probed(as_shipped(built, graph))
         after, answers = scored(result, "the result")
         before = before or after
         if not (failures := "; ".join(gate.failures(before, after))):
@@ -105,7 +129,8 @@ def _gated(
                 result, run, train, readings, after, examples or ScopeExamples()
             )
             record = replace(built.record, measured=measured, safeguards=safeguards)
-            return graph, replace(built, record=record)
+            calibrated = at_temperature(after.probabilities, safeguards.temperature)
+            return graph, replace(built, record=record), replace(after, probabilities=calibrated)
         note(f"That plan fails the gate: {failures}")
     raise CheckFailedError(failures + _blame(built, target, bool(teacher)))
 
@@ -113,7 +138,7 @@ def _gated(
 def _teacher(checkpoint: Checkpoint) -> Checkpoint | None:
     """`fm6-fast` stands in for FM6, so FM6 is what it must match."""
     run = checkpoint.run
-    if run.architecture.model != "fm6-fast":
+    if not run.architecture.description.stands_in_for:
         return None
     if not run.teacher:
         raise ModelError("this fm6-fast checkpoint names no teacher to be checked against")
@@ -154,7 +179,7 @@ def answers_for(
 ) -> list[Outputs]:
     release_memory()
     note(f"Scoring {name} on {len(samples):,} validation images")
-    images = read_pixels(samples, INPUT_SIDE, framing)
+    images = read_pixels(samples, graph.image.shape[1], framing)
     answers = list(track(run_many(graph, images), "Scoring", len(samples)))
     if not all(np.isfinite(each.probabilities).all() for each in answers):
         raise CheckFailedError("some of its probabilities are not numbers")

@@ -54,7 +54,7 @@ def release(
         for name, array in checkpoint.weights.items()
     }
     checkpoint = replace(checkpoint, run=described, weights=weights, data_paths=())
-    on_top_of = described.started_from if model == "fm6-fast" else None
+    on_top_of = described.started_from if described.architecture.description.stands_in_for else None
     with tempfile.TemporaryDirectory() as scratch:
         folder = PACKAGED_FOLDER if model in PACKAGED_MODELS else out or Path(scratch)
         path = folder / f"{model}-int8.tflite"
@@ -63,7 +63,9 @@ def release(
         write_dataset(drawn := Path(scratch, "drawn"), per_class=2)
         inside = [*_tuning_half(in_scope), *sorted(drawn.glob("images/*_0.jpg"))]
         examples = ScopeExamples(inside, _tuning_half(out_of_scope))
-        record = convert_checkpoint(checkpoint, "int8", dataset, path, None, noise_budget, examples)
+        record, _ = convert_checkpoint(
+            checkpoint, "int8", dataset, path, None, noise_budget, examples
+        )
         if model == DEFAULT_MODEL:
             companion_path(path).unlink()  # It is too large to ship.
         record.save(record_path(model))

@@ -11,9 +11,11 @@ from convert.graph.delegation import delegation_of
 from convert.quantise.recipes import DESCRIPTIONS
 from edge_runtime import Classifier
 from edge_runtime.answers.triage import Thresholds
+from edge_runtime.model_file import read_info
 from edge_runtime.model_file.self_test import pattern
 
 _TIMED_RUNS = 15
+_ONNX_ARITHMETIC = {"fp16": "float16, with the head and the checks in float32", "none": "float32"}
 
 
 def summary(path: Path) -> list[str]:
@@ -34,6 +36,16 @@ def summary(path: Path) -> list[str]:
         *score_rows(info.measured),
         ("triage", _triage(info.thresholds)),
         *([("triage of close-ups", _triage(info.close_ups.thresholds))] if info.close_ups else []),
+    ]
+    return [f"{name:<21}{value}" for name, value in rows]
+
+
+def onnx_summary(path: Path) -> list[str]:
+    info = read_info(path)
+    rows = [
+        ("arithmetic", _ONNX_ARITHMETIC[info.quantisation]),
+        ("size", f"{path.stat().st_size / 1e6:.1f} MB"),
+        *score_rows(info.measured),
     ]
     return [f"{name:<21}{value}" for name, value in rows]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import ModelError
+from edge_runtime.model_file import ModelInfo
 from edge_runtime.model_file.store import PACKAGED_FOLDER, user_folder
 
 _FORM = re.compile(r"-(int8|integer|dynamic|fp16|float)$")
@@ -15,10 +16,14 @@ def companion_path(model: Path) -> Path:
     return model.with_name(f"{_FORM.sub('', model.stem)}-companion.tflite")
 
 
-def open_companion(classifier: Classifier) -> Classifier:
+def needs_companion(info: ModelInfo, path: Path) -> bool:
     """Most float models are their own."""
-    is_float = classifier.info.quantisation == "none" or classifier.path.suffix == ".onnx"
-    if is_float and not classifier.info.maps_from_companion:
+    is_float = info.quantisation == "none" or path.suffix == ".onnx"
+    return info.maps_from_companion or not is_float
+
+
+def open_companion(classifier: Classifier) -> Classifier:
+    if not needs_companion(classifier.info, classifier.path):
         return classifier
     path, advice = companion_path(classifier.path), "`edge-derm convert` writes the two together"
     if classifier.path.parent == PACKAGED_FOLDER and not path.is_file():

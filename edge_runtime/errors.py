@@ -25,6 +25,10 @@ class ModelError(EdgeDermError):
     """A model file or checkpoint is missing, damaged or not ours."""
 
 
+class DelegateError(ModelError):
+    """A delegate cannot run a model here."""
+
+
 class DataError(EdgeDermError):
     """A labelled data set cannot be used as it is."""
 

@@ -9,10 +9,10 @@ from PIL import Image, ImageDraw, ImageFont
 from edge_runtime.answers.prediction import Prediction
 from edge_runtime.diagnoses import DIAGNOSES, NOTICE
 from edge_runtime.explanation import Explanation
-from edge_runtime.overlay import HEAT, SIGNED, coloured, under_heat, under_values
+from edge_runtime.explanation.colours import HEAT, SIGNED, coloured, under_heat, under_values
 from edge_runtime.photo import PhotoSource, read_upright
 
-_LONGEST_SIDE = 600
+LONGEST_SIDE = 600
 _MIN_WIDTH = 420
 _CAPTION_HEIGHT = 72
 _MARGIN, _LINE, _GAP = 12, 28, 8
@@ -25,7 +25,7 @@ def draw_figure(
     photo: PhotoSource, prediction: Prediction, explanation: Explanation
 ) -> Image.Image:
     """Grad-CAM alone, or with SHAP the photo, the differential and each map. Branches go below."""
-    upright, label = read_upright(photo, _LONGEST_SIDE), explanation.label
+    upright, label = read_upright(photo, LONGEST_SIDE), explanation.label
     maps, rows = [], []
     if explanation.gradcam is not None:
         method = "Grad-CAM" if explanation.gradcam.any() else "No Grad-CAM map"

@@ -26,28 +26,33 @@ from train.models.pretrained import WeightSource
 
 
 def train_model(
-    run: Run, dataset: Dataset, split: Split, out: Path, backbones: Path | None = None
+    run: Run,
+    dataset: Dataset,
+    split: Split,
+    out: Path,
+    backbones: Path | None,
+    start: Checkpoint | None,
+    teacher: Checkpoint | None,
 ) -> Checkpoint:
     """Train into `out`, carrying on from whatever an interrupted run left there."""
     backend = open_backend()
     note(f"Training with {backend.description}, in {backend.policy}")
     keras.utils.set_random_seed(run.recipe.seed)
-    start = Checkpoint.load(run.started_from) if run.started_from else None
     source = WeightSource(backbones, start.run.backbone_checksums if start else None)
     with _precision_of(backend):
         with backend.building():
             network = networks.build(
                 run.architecture, len(run.labels), source, restoring=bool(start)
             )
-            teacher = Checkpoint.load(run.teacher).network(backbones) if run.teacher else None
+            teaching = networks.up_to(teacher.network(backbones), "logits") if teacher else None
         inherited = inherited_weights(network, run.labels, start) if start else {}
         assign_weights(network, inherited)
         run = replace(run, backbone_checksums=source.checksums)
         job = _job(run, dataset, split, out, backend)
-        fitted = train_network(network, teacher and networks.up_to(teacher, "logits"), job)
+        fitted = train_network(network, teaching, job)
 
     weights = followed_by(inherited, fitted.weights)
-    if run.architecture.model != "fm6-fast":  # It is meant to give its teacher's probabilities.
+    if not run.architecture.description.stands_in_for:  # That must keep its teacher's numbers.
         weights = job.calibration(fitted.validation_logits).of_weights(weights)
     checkpoint = Checkpoint(run, split, weights, tuple(path.resolve() for path in dataset.sources))
     if backend.worker == 0:

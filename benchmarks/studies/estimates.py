@@ -7,7 +7,7 @@ import typer
 from benchmarks.tables import aligned
 from convert.graph import Graph
 from edge_runtime.errors import ModelError
-from edge_runtime.model_file import is_onnx, read_info
+from edge_runtime.model_file import file_format, read_info
 from edge_runtime.model_file.store import find_model
 
 
@@ -60,7 +60,7 @@ def estimates(
     rows = [["estimated ms", "billion multiply-adds", *BOARDS]]
     for path in map(find_model, models):
         name = read_info(path).name
-        if is_onnx(path):
+        if file_format(path) == "onnx":
             raise ModelError(f"{path}: give the model's .tflite file")
         billions = sum(o.multiply_adds for o in Graph.from_bytes(path.read_bytes()).operators) / 1e9
         ranges = (board.milliseconds(billions) for board in BOARDS.values())

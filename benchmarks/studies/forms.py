@@ -12,7 +12,6 @@ from edge_runtime.datasets.pixels import read_pixels
 from edge_runtime.model_file.store import RELEASED_MODELS
 from edge_runtime.support.extras import require_extra
 from edge_runtime.support.files import replacing
-from train.models.architecture import INPUT_SIDE
 
 _FORMS: tuple[Target, ...] = ("int8", "dynamic", "fp16", "none")
 
@@ -38,7 +37,9 @@ def forms(
     else:
         train = checkpoint.split.samples(read_dataset(*data), "train")
         drawn = calibration_sample(train, checkpoint.run.recipe.seed)
-        images = list(read_pixels(drawn, INPUT_SIDE, checkpoint.run.framing))
+        images = list(
+            read_pixels(drawn, checkpoint.run.architecture.input_side, checkpoint.run.framing)
+        )
         made["int8"] = next(build_from_images(graph, "int8", images, NOISE_BUDGETS))
         record = made["int8"].record
     for form in _FORMS:

@@ -1,6 +1,7 @@
 """The kiosk's speed, against a real `edge-derm serve` on loopback."""
 
 import http.client
+import io
 import json
 import os
 import random
@@ -227,7 +228,11 @@ def _fill(photo: bytes, count: int, store: Any) -> None:
     from edge_runtime.kiosk import forms, records, uploads
     from edge_runtime.kiosk.store import audit, cases
 
-    chance, now, thumbnail = random.Random(0), store.clock.now(), uploads.cleaned(photo)[2]
+    chance, now, thumbnail = (
+        random.Random(0),
+        store.clock.now(),
+        uploads.cleaned(io.BytesIO(photo))[2],
+    )
     probabilities = dict.fromkeys(("akiec", "bcc", "bkl", "df", "mel", "nv", "vasc"), 1 / 7)
     with store.writing() as db:
         for index in range(count):

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from PIL import Image
 
 from benchmarks.studies import scaling_inputs as inputs
 from benchmarks.studies.kiosk import Client, serving
@@ -52,6 +53,10 @@ def memory(
         f"{name}, {size * scale:g} MP": inputs.in_format(photo, name, size * scale, keep)
         for name, size in _SIZES.items()
     }
+    side = round((74e6 * scale) ** 0.5)
+    sent[f"PNG of one colour, {74 * scale:g} MP"] = inputs.kept(
+        keep / f"flat-{side}.png", lambda path: Image.new("RGB", (side, side), "pink").save(path)
+    )
     sent["WebP that claims 249 MP"] = inputs.kept(keep / "claim.webp", _write_false_webp)
     options = ("--model", model, "--threads", str(threads))
     rows = [["three at once of", "infer: answered", "seconds", "peak MB"]]

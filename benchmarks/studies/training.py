@@ -12,7 +12,8 @@ from benchmarks.studies.timing import in_fresh_process
 from edge_runtime.support.extras import require_extra
 from train.cli import BackbonesOption
 from train.data.examples import Examples
-from train.models.architecture import INPUT_SIDE, LITE_BACKBONES, RESNETS, Architecture
+from train.models.architecture import Architecture
+from train.models.descriptions import DESCRIPTIONS
 
 if TYPE_CHECKING:
     import keras
@@ -53,12 +54,17 @@ def _timed(
 
     source = WeightSource(backbones)
     if network == "lite":
-        lite = networks.build(Architecture("lite", LITE_BACKBONES[0]), _CLASSES, source)
+        lite = networks.build(
+            Architecture("lite", DESCRIPTIONS["lite"].backbones[0]), _CLASSES, source
+        )
         model = networks.up_to(lite, "logits")
     else:
-        fm6 = networks.build(Architecture("fm6", RESNETS[0]), _CLASSES, source)
+        fm6 = networks.build(
+            Architecture("fm6", DESCRIPTIONS["fm6"].backbones[0]), _CLASSES, source
+        )
         model = stages.branch_model(fm6, network)
-    shape = (batch_size * (_WARM_UP_STEPS + steps), INPUT_SIDE, INPUT_SIDE, 3)
+    side = DESCRIPTIONS["lite" if network == "lite" else "fm6"].input_side
+    shape = (batch_size * (_WARM_UP_STEPS + steps), side, side, 3)
     images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     truth = np.arange(len(images)) % _CLASSES
     ends = contender(model, Examples(images, truth, 0 * truth), batch_size)
@@ -91,6 +97,6 @@ def _own_steps(model: "keras.Model", examples: Examples, batch_size: int) -> lis
     with backend.computing([model]):
         learner = Learner(model, None, recipe, backend)
         for step in range(batches.steps):
-            float(learner.learn(*batches.at(step), step, batches.steps))
+            float(learner.learn(batches.at(step), step, batches.steps))
             ends.append(perf_counter())
     return ends

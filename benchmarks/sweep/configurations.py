@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks.results import Row
 from convert.quantise.recipes import FILE_SUFFIXES
-from edge_runtime.engines.backends import Job
+from edge_runtime.engines.runtimes import Job
 from edge_runtime.errors import ModelError
 from edge_runtime.model_file import ModelInfo, graph_identity, read_info
 from edge_runtime.model_file.store import find_model

@@ -19,7 +19,6 @@ from edge_runtime.errors import CheckFailedError
 from edge_runtime.model_file.self_test import pattern
 from edge_runtime.support.progress import note
 from train.checkpoints.checkpoint import Checkpoint
-from train.models.architecture import INPUT_SIDE
 from train.models.networks import up_to
 
 _TOLERANCE = 0.002
@@ -30,9 +29,10 @@ def export(checkpoint: Checkpoint, backbones: Path | None = None) -> Graph:
     release_memory()
     note(f"Building {checkpoint.run.architecture.model}")
     network = folded(checkpoint).network(backbones)
-    expected = up_to(network, "logits")(pattern(INPUT_SIDE)[None].astype(np.float32)).numpy()[0]
+    side = checkpoint.run.architecture.input_side
+    expected = up_to(network, "logits")(pattern(side)[None].astype(np.float32)).numpy()[0]
     note("Converting it")
-    graph = Graph.from_bytes(converted(network))
+    graph = Graph.from_bytes(converted(network, side))
     del network
     release_memory()
     name_blocks(graph)
@@ -45,7 +45,7 @@ def export(checkpoint: Checkpoint, backbones: Path | None = None) -> Graph:
     return graph
 
 
-def converted(network: keras.Model) -> bytes:
+def converted(network: keras.Model, side: int) -> bytes:
     """uint8 RGB in; probabilities, class maps and features out. Uses up `network`."""
     rewrite_for_export(network)
     body = keras.Model(network.input, network.get_layer("average").input, name="body")
@@ -63,13 +63,13 @@ def converted(network: keras.Model) -> bytes:
                 "features": tf.reduce_mean(last_map, (1, 2)),
             }
 
-    return to_tflite(serve, [body])
+    return to_tflite(serve, [body], side)
 
 
 def to_tflite(
-    serve: Callable[[tf.Tensor], dict[str, tf.Tensor]], parts: list[keras.Model]
+    serve: Callable[[tf.Tensor], dict[str, tf.Tensor]], parts: list[keras.Model], side: int
 ) -> bytes:
-    image = tf.TensorSpec((1, INPUT_SIDE, INPUT_SIDE, 3), tf.uint8, name="image")
+    image = tf.TensorSpec((1, side, side, 3), tf.uint8, name="image")
     module = tf.Module()
     module.weights = [variable.value for part in parts for variable in part.variables]
     function = tf.function(serve, autograph=False).get_concrete_function(image)

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from train.checkpoints.checkpoint import Checkpoint
-from train.models.architecture import CNN_BRANCHES
+from train.models.descriptions import CNN_BRANCHES
 from train.models.fusion import NORM_EPSILON
 
 
 def folded(checkpoint: Checkpoint) -> Checkpoint:
     """The same logits and class maps from 8 M fewer weights. Other models come back as they are."""
     architecture = checkpoint.run.architecture
-    if architecture.model not in ("fm6", "fm6-fast") or architecture.folded:
+    if not architecture.description.folds_head or architecture.folded:
         return checkpoint
     folded_layers = tuple(f"{b}_{layer}/" for b in CNN_BRANCHES for layer in ("separable", "norm"))
     kept = {k: v for k, v in checkpoint.weights.items() if not k.startswith(folded_layers)}

@@ -59,7 +59,9 @@ def with_gradient_maps(checkpoint: Checkpoint, backbones: Path | None) -> Graph:
             "features": features,
         }
 
-    return Graph.from_bytes(to_tflite(serve, [branches, head]))
+    return Graph.from_bytes(
+        to_tflite(serve, [branches, head], checkpoint.run.architecture.input_side)
+    )
 
 
 def _give_gradients_that_convert(head: keras.Model) -> None:

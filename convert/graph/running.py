@@ -12,7 +12,6 @@ from edge_runtime.errors import CheckFailedError, ModelError
 from edge_runtime.model_file.self_test import pattern
 from edge_runtime.photo import Pixels
 from edge_runtime.support.parallel import map_ahead, usable_cores
-from train.models.architecture import INPUT_SIDE
 
 _MOST_COPIES = 2
 
@@ -50,4 +49,4 @@ def run_many(graph: Graph, images: Iterable[Pixels]) -> Iterator[Outputs]:
 
 
 def on_pattern(engine: Engine) -> Outputs:
-    return engine.run(pattern(INPUT_SIDE))
+    return engine.run(pattern(engine.input_side))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from convert.graph import Graph, Tensor
 from convert.graph.running import run_many
@@ -12,12 +13,9 @@ from edge_runtime.support.progress import track
 _IMAGES = 70
 
 
-def measure_drift(exact: Graph, rounded: Graph, images: Sequence[Pixels]) -> list[float]:
-    before, after = (
-        [each.class_maps for each in run_many(graph, track(images[:_IMAGES], "Measuring drift"))]
-        for graph in (exact, rounded)
-    )
-    return np.subtract(after, before).mean((0, 1, 2), np.float64).round(5).tolist()
+def mean_maps(graph: Graph, images: Sequence[Pixels]) -> NDArray[np.float64]:
+    outputs = run_many(graph, track(images[:_IMAGES], "Measuring drift"))
+    return np.mean([each.class_maps for each in outputs], (0, 1, 2), np.float64)
 
 
 def head_bias(graph: Graph) -> Tensor:

@@ -10,7 +10,7 @@ from convert.graph.blocks import blocks
 from convert.graph.memory import release_memory
 from convert.graph.running import load, on_pattern
 from convert.quantise.calibration import CalibratedGraph, calibrate
-from convert.quantise.drift import measure_drift, remove_drift
+from convert.quantise.drift import mean_maps, remove_drift
 from convert.quantise.integer_only import quantise_integer_only
 from convert.quantise.planning import choose_plan, noisiest_layers, uniform_plan
 from convert.quantise.quantiser import by_operator, quantise
@@ -49,6 +49,7 @@ def build_from_images(
     sensitivity = measure_sensitivity(calibrated, probed)
     release_memory()
     record, last_plan = replace(record, calibration=calibration), None
+    exact = mean_maps(graph, images)
     for budget in noise_budgets:
         plans: dict[Target, Plan] = {"integer": dict.fromkeys(blocks(graph), "static")}
         if target != "integer":
@@ -61,7 +62,7 @@ def build_from_images(
             result = quantise_integer_only(calibrated)
         else:
             result = quantise(calibrated, by_operator(calibrated.graph, last_plan))
-        drift = measure_drift(graph, result, images)
+        drift = (mean_maps(result, images) - exact).round(5).tolist()
         remove_drift(result, drift)
         built = _finished(result, replace(record, plans=plans, drift=drift))
         yield replace(built, noisiest=noisiest_layers(sensitivity, last_plan))

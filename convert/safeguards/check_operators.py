@@ -10,7 +10,7 @@ from convert.safeguards import Safeguards
 from convert.safeguards.feature_checks import probe_inputs
 from convert.safeguards.pixel_checks import PIXEL_CHECKS, pixel_measures
 from edge_runtime.answers.refusal import Check
-from train.models.architecture import BRANCHES
+from train.models.descriptions import BRANCHES
 
 MIN_SIDE = 150
 # In the order that a person should hear of them.

@@ -13,14 +13,13 @@ from scipy.special import expit
 from convert.graph import Graph, Tensor
 from convert.graph.appending import averaged, concatenated
 from convert.graph.blocks import block_of
-from convert.safeguards.negatives import decoys, without_dermatoscope
+from convert.safeguards.negatives import other_scenes, without_dermatoscope
 from convert.safeguards.pixel_checks import PIXEL_CHECKS, pixel_measures
 from edge_runtime.datasets import Sample
 from edge_runtime.photo import Pixels, prepare, read_upright
 from train.checkpoints.run import Run
 from train.data import distortions
 from train.data.artefacts import with_artefacts
-from train.models.architecture import INPUT_SIDE
 
 Features = NDArray[np.float32]
 """A row an image."""
@@ -67,7 +66,7 @@ def probe_inputs(graph: Graph) -> list[Tensor]:
     ConvNeXt stage, so one set of weights serves them all.
     """
     swishes = [o.output for o in graph.operators if o.kind == "HARD_SWISH"]
-    middle = [tensor for tensor in swishes if tensor.shape[1] == INPUT_SIDE // 16]
+    middle = [tensor for tensor in swishes if tensor.shape[1] == graph.image.shape[1] // 16]
     taps = [middle[0], middle[2 * len(middle) // 3]] if middle else []
     sums = (o.output for o in graph.operators if o.kind == "ADD" and ".blocks." in block_of(o))
     stage_ends = {x.shape: x for x in sums if x.name.startswith("convnext/") and x.channels > 1}
@@ -103,7 +102,7 @@ def fit_probes(
 ) -> tuple[NDArray[np.float32], dict[str, float]]:
     """A row of weights for each probe, with its bias last, and each probe's limit."""
     random = np.random.default_rng(run.recipe.seed)
-    count = min(_MOST_VIEWS, 2 * len(train))
+    count, side = min(_MOST_VIEWS, 2 * len(train)), run.architecture.input_side
     of_type = {t: [s.path for s in train if s.photo_type == t] for t in run.photo_types}
 
     def drawn(paths: Sequence[Path], wanted: int) -> list[Path]:
@@ -114,7 +113,7 @@ def fit_probes(
         return [path for paths in of_type.values() for path in drawn(paths, share)]
 
     def views(paths: Sequence[Path]) -> Iterator[Pixels]:
-        return (_another_view(prepare(path, INPUT_SIDE, run.framing), random) for path in paths)
+        return (_another_view(prepare(path, side, run.framing), random) for path in paths)
 
     def views_of_all(paths: Sequence[Path]) -> Iterator[Pixels]:
         return views(drawn(paths, min(_MOST_VIEWS, _VIEWS_OF_AN_EXAMPLE * len(paths))))
@@ -129,10 +128,12 @@ def fit_probes(
     blurs = features_of(_defocused(view, random) for view in views(of_each_type(count // 2)))
     spoiled = features_of(_badly_lit(view, random) for view in views(of_each_type(count // 6)))
     swapped = features_of(view[..., ::-1].copy() for view in views(of_each_type(count // 4)))
-    bare = features_of(_bare_skin(of_each_type(count), random))
+    bare = features_of(_bare_skin(of_each_type(count), side, random))
     is_dermoscopy_only = "close_up" not in of_type
     outside = views_of_all(examples.outside)
-    scenes = features_of(chain(decoys(count // 2, random), () if is_dermoscopy_only else outside))
+    scenes = features_of(
+        chain(other_scenes(count // 2, side, random), () if is_dermoscopy_only else outside)
+    )
     rows = {
         # A poor photo must get its own advice, and not be called something else.
         "other_scene": _separating(np.vstack([good, blurs, spoiled, swapped, bare]), scenes),
@@ -164,18 +165,18 @@ def _another_view(pixels: Pixels, random: np.random.Generator) -> Pixels:
     return view
 
 
-def _bare_skin(paths: Sequence[Path], random: np.random.Generator) -> Iterator[Pixels]:
+def _bare_skin(paths: Sequence[Path], side: int, random: np.random.Generator) -> Iterator[Pixels]:
     """The plainest corner of each photo, and of those only the plainest third."""
 
     def unevenness(pixels: Pixels) -> float:
-        cells = pixels.reshape(14, INPUT_SIDE // 14, 14, -1).mean((1, 3))
+        cells = pixels.reshape(side // 16, 16, side // 16, -1).mean((1, 3))
         return float(np.ptp(cells) / (1 + cells.mean()))
 
     def plainest_corner(path: Path) -> Pixels:
-        whole = np.asarray(read_upright(path, 3 * INPUT_SIDE, enlarge=False))
+        whole = np.asarray(read_upright(path, 3 * side, enlarge=False))
         rows, columns = (max(1, length // 3) for length in whole.shape[:2])
         corners = (whole[::down, ::across][:rows, :columns] for down, across in _CORNERS)
-        return min((prepare(corner, INPUT_SIDE) for corner in corners), key=unevenness)
+        return min((prepare(corner, side) for corner in corners), key=unevenness)
 
     plainest = sorted(map(plainest_corner, paths), key=unevenness)[: len(paths) // 3 + 1]
     return (distortions.retaken(corner, random) for corner in plainest)

@@ -1,4 +1,4 @@
-"""Generated pictures that are not dermoscopy: objects, pages, noise, patterns and dry skin."""
+"""Generated pictures to be refused: objects, pages, noise, patterns and dry skin."""
 
 from collections.abc import Iterator
 from itertools import cycle, islice
@@ -9,19 +9,18 @@ from scipy import ndimage
 
 from edge_runtime.photo import Pixels, prepare
 from train.data.distortions import blurred, with_gains
-from train.models.architecture import INPUT_SIDE
 
-_SIDE = 2 * INPUT_SIDE
+_SIDE = 448
 _LETTERS = list("abcdefghijklmnopqrstuvwxyz0123456789      ")
 
 
-def decoys(count: int, random: np.random.Generator) -> Iterator[Pixels]:
+def other_scenes(count: int, side: int, random: np.random.Generator) -> Iterator[Pixels]:
     for draw in islice(
         cycle((_clutter, _thing, _page, _fur, _thing, _noise, _clutter, _stripes)), count
     ):
         light = random.uniform(0.6, 1) + random.uniform(0, 0.15) * _clouds(random, 2, 1)
         pixels = draw(random) * light + random.normal(0, random.uniform(0, 8), (_SIDE, _SIDE, 1))
-        yield prepare(pixels.clip(0, 255).astype(np.uint8), INPUT_SIDE)
+        yield prepare(pixels.clip(0, 255).astype(np.uint8), side)
 
 
 def without_dermatoscope(pixels: Pixels, random: np.random.Generator) -> Pixels:

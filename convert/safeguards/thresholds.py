@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
 
 from edge_runtime.answers.triage import PhotoType, Rules, Thresholds
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.metrics import Probabilities, Values, softmax
 from train.evaluation.figures import SENSITIVITY
 from train.evaluation.outcomes import Outcomes
+from train.fit.calibration import fit_calibration
 
 COVERAGE = 0.9
 MOST_BENIGN_URGENT, LEAST_MELANOMAS_URGENT = 0.12, 0.7
@@ -26,16 +26,12 @@ def at_temperature(probabilities: Probabilities, temperature: float) -> Probabil
 
 def fit_temperature(outcomes: Outcomes) -> float:
     """Fitted with the classes as common as they are in the data. It changes no top class."""
-    if len(outcomes.truth) < _IMAGES_FOR_TEMPERATURE:
+    outcomes = outcomes.only(outcomes.has_class)
+    if len(truth := outcomes.truth) < _IMAGES_FOR_TEMPERATURE:
         return 1.0
-
-    def loss(temperature: float) -> float:
-        adjusted = at_temperature(outcomes.probabilities, temperature)
-        return -float(
-            np.log(replace(outcomes, probabilities=adjusted).belief_in_truth.clip(1e-30)).mean()
-        )
-
-    return round(float(minimize_scalar(loss, bounds=(0.5, 2)).x), 3)
+    logits = np.log(outcomes.probabilities.clip(1e-30))
+    fitted = fit_calibration(logits, truth, np.bincount(truth) / len(truth), with_offsets=False)
+    return round(float(np.clip(1 / fitted.scale, 0.5, 2)), 3)
 
 
 def fit_rules(samples: Sequence[Sample], outcomes: Outcomes, photo_type: PhotoType) -> Rules:

@@ -7,15 +7,11 @@ from convert.pipeline import convert_checkpoint
 from convert.quantise.recipes import Form
 from convert.record import Record
 from convert.safeguards.feature_checks import ScopeExamples
-from convert.summary import score_rows
 from convert.to_onnx.writer import write_onnx
 from edge_runtime.companion import companion_path
 from edge_runtime.datasets import Dataset
 from edge_runtime.errors import CheckFailedError
-from edge_runtime.model_file import read_info
 from train.checkpoints.checkpoint import Checkpoint
-
-_ARITHMETIC = {"fp16": "float16, with the head and the checks in float32", "none": "float32"}
 
 
 def convert_to_onnx(
@@ -29,21 +25,13 @@ def convert_to_onnx(
     with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         source = Path(folder, "float.tflite")
         try:
-            convert_checkpoint(checkpoint, "none", evidence, source, backbones, examples=examples)
+            _, scored = convert_checkpoint(
+                checkpoint, "none", evidence, source, backbones, examples=examples
+            )
         except CheckFailedError as error:
             raise CheckFailedError(str(error).replace(str(source), str(path))) from error
         split = checkpoint.split
         validation = split.samples(evidence, "validation") if isinstance(evidence, Dataset) else []
-        write_onnx(source, form, path, validation)
+        write_onnx(source, form, path, validation, scored)
         if (companion := companion_path(source)).exists():  # FM3 and FM4 need theirs.
             companion.replace(companion_path(path))
-
-
-def onnx_summary(path: Path) -> list[str]:
-    info = read_info(path)
-    rows = [
-        ("arithmetic", _ARITHMETIC[info.quantisation]),
-        ("size", f"{path.stat().st_size / 1e6:.1f} MB"),
-        *score_rows(info.measured),
-    ]
-    return [f"{name:<21}{value}" for name, value in rows]

@@ -26,18 +26,27 @@ from train.evaluation.outcomes import Outcomes
 _TOLERANCES = {"fp16": 0.05, "none": 0.001}
 
 
-def write_onnx(source: Path, form: Form, path: Path, validation: Sequence[Sample] = ()) -> None:
-    """Write `path` only if it matches `source` on the pattern, and passes the gate if it can."""
+def write_onnx(
+    source: Path,
+    form: Form,
+    path: Path,
+    validation: Sequence[Sample] = (),
+    before: Outcomes | None = None,
+) -> None:
+    """Write `path` only if it matches `source` on the pattern, and passes the gate if it can.
+
+    `before` are the answers of `source` to `validation`.
+    """
     info, split = read_info(source), read_split(source)
     plan = dict.fromkeys(info.plan, "fp16") if form == "fp16" else info.plan
     info = replace(info, name=path.name, quantisation=form, plan=plan, measured=None)
     try:
-        expected, before = _answers(source, validation, "float")
+        expected, _ = _answers(source, ())
         note("Translating it to ONNX")
         content = to_onnx(Graph.from_bytes(source.read_bytes()), half=form == "fp16")
         with replacing(path) as scratch:
             write_model(scratch, content, info, split)
-            found, after = _answers(scratch, validation, "the ONNX file")
+            found, after = _answers(scratch, validation)
             _compare(expected, found, _TOLERANCES[form])
             if before and after:
                 if failures := gate.failures(before, after):
@@ -49,16 +58,14 @@ def write_onnx(source: Path, form: Form, path: Path, validation: Sequence[Sample
         raise CheckFailedError(f"{path}: not written: {error}{advice}") from error
 
 
-def _answers(
-    model: Path, validation: Sequence[Sample], name: str
-) -> tuple[Outputs, Outcomes | None]:
+def _answers(model: Path, validation: Sequence[Sample]) -> tuple[Outputs, Outcomes | None]:
     release_memory()
     classifier = open_draft(model)
     info = classifier.info
     on_pattern = classifier.runner.engine.run(pattern(info.input_size))
     if not validation:
         return on_pattern, None
-    note(f"Scoring {name} on {len(validation):,} validation images")
+    note(f"Scoring the ONNX file on {len(validation):,} validation images")
     probabilities = classify_samples(classifier, validation)
     if not np.isfinite(probabilities).all():
         raise CheckFailedError("some of its probabilities are not numbers")

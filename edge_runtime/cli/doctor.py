@@ -10,7 +10,8 @@ from edge_runtime.classifier import default_threads
 from edge_runtime.cli import doctor_checks
 from edge_runtime.cli.doctor_checks import Finding
 from edge_runtime.cli.options import key_values
-from edge_runtime.engines.backends import Job, check_options
+from edge_runtime.engines.backends import check_options
+from edge_runtime.engines.runtimes import Job
 from edge_runtime.errors import ModelError
 from edge_runtime.model_file.store import DEFAULT_MODEL, find_model
 from edge_runtime.support.progress import printable

@@ -12,9 +12,10 @@ from typing import Literal, NamedTuple
 from edge_runtime import __version__
 from edge_runtime.engines import hardware
 from edge_runtime.engines.auto_delegate import Choice, fastest
-from edge_runtime.engines.backends import Job, accelerators_for, meant_by
+from edge_runtime.engines.backends import meant_by
 from edge_runtime.engines.litert import HAS_COMPILED_MODEL, RUNTIME
 from edge_runtime.engines.onnx_runtime import installed_backends, onnx_runtime
+from edge_runtime.engines.runtimes import Job
 from edge_runtime.engines.trial import Trial, probe
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.model_file import read_info
@@ -80,9 +81,9 @@ def model(job: Job, delegate: str | None) -> Iterator[Finding]:
     """Run the self-test on every backend. `auto` takes up the result."""
     name, choice = read_info(job.path).name, Choice(job)
     yield Finding("model", "ok", f"{name} ({job.path})")
-    named = meant_by(delegate, job.path) if delegate not in (None, "auto") else ()
+    named = meant_by(delegate, job) if delegate not in (None, "auto") else ()
     trials = []
-    for backend in dict.fromkeys(("cpu", *accelerators_for(job.path), *named)):
+    for backend in dict.fromkeys(("cpu", *job.runtime.accelerators, *named)):
         options = job.options if backend in named else {}
         trials.append(probe(backend, job._replace(options=options), timed=True))
         yield _from_trial(trials[-1], needed=backend == "cpu" or (backend,) == named)

@@ -1,7 +1,7 @@
 """What `infer --explain` writes."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,10 @@ from edge_runtime.cli.results import Answer, Result
 from edge_runtime.companion import open_companion
 from edge_runtime.errors import EdgeDermError, PhotoError
 from edge_runtime.explanation import Explainer
-from edge_runtime.figure import draw_figure
+from edge_runtime.figure import LONGEST_SIDE, draw_figure
 from edge_runtime.photo import PhotoSource
 from edge_runtime.photo.folders import OVERLAY_SUFFIX, SHAP_SUFFIX
+from edge_runtime.photo.sources import KeptPhoto
 from edge_runtime.support.extras import require_extra
 from edge_runtime.support.files import replacing
 from edge_runtime.support.parallel import map_ahead
@@ -65,9 +66,11 @@ class FigureWriter:
         self._numbers: dict[str, count[int]] = {}
         self._taken: set[str] = set()
 
-    def added_to(
-        self, results: Iterable[Result], source: Callable[[str], PhotoSource]
-    ) -> Iterator[Result]:
+    @staticmethod
+    def keeping(photo: PhotoSource) -> PhotoSource:
+        return KeptPhoto(photo, LONGEST_SIDE)
+
+    def added_to(self, results: Iterable[Result]) -> Iterator[Result]:
         """Write each answer's figure. A refused photo has no diagnosis to explain."""
 
         def named(result: Result) -> tuple[Result, Path | None]:
@@ -79,11 +82,9 @@ class FigureWriter:
             result, path = job
             if path is None or isinstance(result, PhotoError):
                 return result
-            prediction, extra = result
+            prediction, extra, photo = result
             try:
-                return Answer(
-                    prediction, extra | self._write(path, source(prediction.image), prediction)
-                )
+                return Answer(prediction, extra | self._write(path, photo, prediction), photo)
             except PhotoError as error:
                 return error
 

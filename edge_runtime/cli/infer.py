@@ -132,13 +132,17 @@ def infer(
     groups = lesions.values() if lesion else (jobs for _, jobs in jobs_of)
     jobs = [job for group in groups for job in group]
 
-    results = answered(answerer, jobs, in_memory)
+    def photo_for(name: str) -> PhotoSource:
+        photo = in_memory.get(name, name)
+        return figures.keeping(photo) if figures and not lesion else photo  # Only one is drawn.
+
+    results = answered(answerer, jobs, photo_for)
     if len(jobs) > 1 and not (sys.stdout.isatty() or (figures and "shap" in figures.methods)):
         results = iter(track(results, "Classifying", len(jobs)))  # A terminal shows the answers.
     if lesion:
         results = as_lesions(answerer, lesions, results)
     if figures:
-        results = figures.added_to(results, lambda name: in_memory.get(name, name))
+        results = figures.added_to(results)
     failures = _report(results, as_json, csv, isic_csv, classifiers[0].info.labels)
     if not as_json:
         reports.print_footer([classifier.info for classifier in classifiers])
@@ -177,7 +181,7 @@ def _report(
                 reports.print_failure(result, as_json)
             else:
                 answers += 1
-                show(*result)
+                show(result.prediction, result.extra)
             for add_row in writers:
                 add_row(result)
         if has_earlier_table and not answers:

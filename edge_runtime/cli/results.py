@@ -1,8 +1,8 @@
 """The stream of results that `infer` reports."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -20,19 +20,30 @@ class Answer(NamedTuple):
     prediction: Prediction
     extra: dict[str, Any]
     """Keys that join the prediction's own."""
+    photo: PhotoSource
 
 
 Result = Answer | PhotoError
 
 
 def answered(
-    answerer: Classifier | Cascade, jobs: Sequence[Job], in_memory: Mapping[str, PhotoSource]
+    answerer: Classifier | Cascade, jobs: Sequence[Job], photo_for: Callable[[str], PhotoSource]
 ) -> Iterator[Result]:
-    photos = [in_memory.get(job, job) for job in jobs if isinstance(job, str)]
-    answers = _one(answerer, photos[0]) if len(photos) == 1 else answerer.predict_many(photos)
+    in_hand: deque[PhotoSource] = deque()
+
+    def photos() -> Iterator[PhotoSource]:
+        for name in (job for job in jobs if isinstance(job, str)):
+            in_hand.append(photo_for(name))
+            yield in_hand[-1]
+
+    is_alone = len(jobs) == 1 and isinstance(jobs[0], str)
+    answers = _one(answerer, next(photos())) if is_alone else answerer.predict_many(photos())
     for job in jobs:
-        answer = job if isinstance(job, PhotoError) else next(answers)
-        yield answer if isinstance(answer, PhotoError) else Answer(answer, {})
+        if isinstance(job, PhotoError):
+            yield job
+        else:
+            answer, photo = next(answers), in_hand.popleft()
+            yield answer if isinstance(answer, PhotoError) else Answer(answer, {}, photo)
 
 
 def by_lesion(jobs_of: Sequence[tuple[str, Sequence[Job]]]) -> dict[str | None, list[Job]]:
@@ -58,7 +69,9 @@ def as_lesions(
         if predictions := [result.prediction for result in own if isinstance(result, Answer)]:
             photos = [{"image": p.image, "triage": p.triage, "flags": p.flags} for p in predictions]
             extra = {"lesion": folder, "photos": photos, "errors": list(map(str, failures))}
-            yield Answer(answerer.combine([*predictions, *failures]), extra)
+            whole = answerer.combine([*predictions, *failures])
+            shown = (r for r in own if isinstance(r, Answer) and r.prediction.image == whole.image)
+            yield Answer(whole, extra, next(shown).photo)
 
 
 def _one(answerer: Classifier | Cascade, photo: PhotoSource) -> Iterator[Prediction | PhotoError]:

@@ -26,7 +26,7 @@ def answers_csv(path: Path, labels: Sequence[str]) -> Iterator[AddRow]:
                     [name_for(result.name), *blanks, "unassessable", "", result.cause, "", ""]
                 )
                 return
-            answer, extra = result
+            answer, extra, _ = result
             risk = answer.malignant_probability
             write_row(
                 [

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edge_runtime.engines import hardware
-from edge_runtime.engines.backends import DelegateError, Job, load, runtime_for, worth_trying
+from edge_runtime.engines.backends import load
 from edge_runtime.engines.litert import AnyEngine
+from edge_runtime.engines.runtimes import Job
+from edge_runtime.errors import DelegateError
 from edge_runtime.model_file import ModelInfo, graph_identity
 from edge_runtime.model_file.store import cache_key, user_folder
 from edge_runtime.support.files import write_atomically
@@ -26,7 +28,7 @@ class Choice:
     """The remembered backend for one model on one machine."""
 
     def __init__(self, job: Job) -> None:
-        self.rivals = worth_trying(job.path)
+        self.rivals = job.runtime.worth_trying()
         self._job = job
 
     def can_be_kept(self) -> bool:
@@ -52,7 +54,9 @@ class Choice:
     def _file(self) -> Path:
         path, threads = self._job.path, self._job.threads
         machine = (hardware.processor(), hardware.signs_of("gpu"), hardware.signs_of("npu"))
-        key = cache_key(graph_identity(path), runtime_for(path), threads, self.rivals, machine)
+        key = cache_key(
+            graph_identity(path), self._job.runtime.version(), threads, self.rivals, machine
+        )
         return user_folder() / "delegates" / key
 
 

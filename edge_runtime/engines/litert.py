@@ -74,6 +74,7 @@ class Engine:
         self._interpreter.allocate_tensors()
         (signature,) = self._interpreter._get_full_signature_list().values()
         self._input = signature["inputs"]["image"]
+        self.input_side = int(self._interpreter.get_input_details()[0]["shape"][1])
         self._outputs = signature["outputs"]
         self._turn = threading.Lock()
 

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge_runtime.engines.auto_delegate import load_fastest
-from edge_runtime.engines.backends import DelegateError, Job, check_options, load, meant_by
-from edge_runtime.engines.litert import AnyEngine, Engine
-from edge_runtime.model_file import ModelInfo, is_onnx
+from edge_runtime.engines.backends import check_options, load, meant_by
+from edge_runtime.engines.litert import AnyEngine
+from edge_runtime.engines.runtimes import Job
+from edge_runtime.errors import DelegateError
+from edge_runtime.model_file import ModelInfo
 
 if TYPE_CHECKING:
     from edge_runtime.engines.outputs import Outputs
@@ -46,19 +48,20 @@ class Runner:
         """Whether the backend took every operator, and left none to the CPU."""
         self.engine: AnyEngine = engine if backend == "cpu" else _Watched(engine, self.backend)
         self.is_large = job.is_large
-        self._copies_pay = backend == "cpu" and threads > 1 and not (self.is_large or is_onnx(path))
-        self.batch_threads = threads if self._copies_pay else min(threads, _MOST_SHARING)
+        copies_pay = backend == "cpu" and threads > 1 and not self.is_large
+        self._copy = job.runtime.copy_for_a_thread if copies_pay else None
+        self.batch_threads = threads if self._copy else min(threads, _MOST_SHARING)
         """How many photos are worth having in hand at once."""
 
     def engines_for_batch(self) -> Callable[[], AnyEngine]:
         """A function that gives the calling thread its engine."""
-        if not self._copies_pay:
+        if not (copy := self._copy):
             return lambda: self.engine
         own = threading.local()
 
-        def engine() -> Engine:
+        def engine() -> AnyEngine:
             if not hasattr(own, "engine"):
-                own.engine = Engine(self._job.path, threads=1)
+                own.engine = copy(self._job.path)
             return own.engine
 
         return engine
@@ -84,7 +87,7 @@ class _Watched:
 def _load_named(delegate: str, job: Job, info: ModelInfo) -> tuple[str, AnyEngine]:
     from edge_runtime.engines.trial import probe  # Slow, and the CPU does without it.
 
-    backends, failures = meant_by(delegate, job.path), []
+    backends, failures = meant_by(delegate, job), []
     for backend in backends:
         if (failure := probe(backend, job).failure) is None:
             try:

@@ -15,9 +15,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.engines.backends import DelegateError, Job, accelerators_for, load
+from edge_runtime.engines.backends import load
 from edge_runtime.engines.onnx_runtime import must_build_engine
-from edge_runtime.errors import ModelError
+from edge_runtime.engines.runtimes import Job
+from edge_runtime.errors import DelegateError, ModelError
 from edge_runtime.model_file import read_info
 from edge_runtime.model_file.self_test import pattern
 from edge_runtime.support.progress import note
@@ -99,7 +100,7 @@ def _attempt(backend: str, job: Job, timed: bool) -> Trial:
         )
         # LiteRT and ONNX Runtime quietly give the CPU what an accelerator does not take, even when
         # that is everything. Only the CPU repeats the CPU's rounding to the last bit.
-        if gap == 0 and backend in accelerators_for(job.path):
+        if gap == 0 and backend in job.runtime.accelerators:
             raise DelegateError("it leaves the whole network to the CPU")
         if gap > _MOST_GAP and info.quantisation != "integer":
             raise DelegateError(f"it computes wrongly: its outputs are {gap:.0%} from the CPU's")

@@ -1,7 +1,9 @@
 """Turn a submission into a stored case."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import io
+from collections.abc import Sequence
+from typing import IO
 
 from edge_runtime.errors import PhotoError
 from edge_runtime.kiosk import uploads
@@ -14,24 +16,24 @@ from edge_runtime.kiosk.store import cases
 
 
 def take_in(
-    station: Station, details: Details, files: Sequence[Callable[[], bytes]], key: str, actor: str
+    station: Station, details: Details, files: Sequence[IO[bytes]], key: str, actor: str
 ) -> tuple[Case, bool]:
     """The case, on the disk, and whether it is new. The same submission gives the same case."""
-    contents = [read() for read in files]
-    fingerprint = _fingerprint(key.encode(), details.model_dump_json().encode(), *contents)
+    texts = (io.BytesIO(text.encode()) for text in (key, details.model_dump_json()))
+    fingerprint = hashlib.sha256(b"".join(map(_digest, (*texts, *files)))).hexdigest()
     with station.store.reading() as db:
         if earlier := cases.repeated(db, fingerprint, station.store.clock.now()):
             return earlier, False
     photos, predictions = [], []
-    for position, content in enumerate(contents, 1):
+    for position, file in enumerate(files, 1):
         try:
-            pixels, jpeg, thumbnail = uploads.cleaned(content)
+            size, jpeg, thumbnail = uploads.cleaned(file)
         except PhotoError as error:
             raise RefusedError(422, "bad_photo", position=position, cause=error.cause) from error
-        predictions.append(prediction := station.model.attempt(content))
+        predictions.append(prediction := station.model.attempt(file))
         flags = list(prediction.flags) if prediction else [MODEL_FAILED]
         photo_type = station.model.photo_type_of(prediction)
-        photo = Photo(*pixels.size, flags, gradcams(prediction), photo_type)
+        photo = Photo(*size, flags, gradcams(prediction), photo_type)
         photos.append(NewPhoto(photo, jpeg, thumbnail))
     case, is_new = cases.add(
         station.store,
@@ -47,5 +49,9 @@ def take_in(
     return case, is_new
 
 
-def _fingerprint(*parts: bytes) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
+def _digest(file: IO[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    file.seek(0)
+    while chunk := file.read(1 << 20):
+        digest.update(chunk)
+    return digest.digest()

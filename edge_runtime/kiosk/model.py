@@ -2,10 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import get_args
+from typing import IO, get_args
 
 from edge_runtime.answers.prediction import Prediction
 from edge_runtime.answers.triage import PhotoType
@@ -58,12 +58,12 @@ class Model:
         asked = self.photo_types[0] if len(self.photo_types) == 1 else None
         return (prediction.photo_type if prediction else None) or asked
 
-    def submit(self, read: Callable[[], bytes]) -> Future[Prediction]:
+    def submit(self, photo: IO[bytes]) -> Future[Prediction]:
         """The photo is read when its turn comes, so that a line of waiting ones takes no memory."""
-        return self._workers.submit(self._predict, read)
+        return self._workers.submit(self._predict, photo)
 
-    def attempt(self, content: bytes) -> Prediction | None:
-        future = self.submit(lambda: content)
+    def attempt(self, photo: IO[bytes]) -> Prediction | None:
+        future = self.submit(photo)
         try:
             return future.result(self._seconds)
         except (PhotoError, RefusedError):
@@ -93,12 +93,11 @@ class Model:
     def close(self) -> None:
         self._workers.shutdown(wait=False, cancel_futures=True)
 
-    def _predict(self, read: Callable[[], bytes]) -> Prediction:
-        content = read()
+    def _predict(self, photo: IO[bytes]) -> Prediction:
         if self.classifier is None:
             raise RefusedError(503, "no_model")
         try:
-            prediction = self.classifier.predict(content)
+            prediction = self.classifier.predict(photo)
             if not all(map(math.isfinite, prediction.scores.values())):
                 raise FloatingPointError
         except PhotoError:

@@ -1,6 +1,7 @@
 """From an uploaded file to the photo that is kept: upright sRGB pixels, and nothing else."""
 
 import io
+from typing import IO
 
 from PIL import Image
 
@@ -11,16 +12,16 @@ _THUMBNAIL_SIDE = 192
 _PREVIEW_SIDE = 480
 
 
-def cleaned(content: bytes) -> tuple[Image.Image, bytes, bytes]:
-    """The photo, its JPEG and its thumbnail."""
-    photo = read_upright(content, KEPT_SIDE, enlarge=False)
+def cleaned(upload: IO[bytes]) -> tuple[tuple[int, int], bytes, bytes]:
+    """The photo's size, its JPEG and its thumbnail."""
+    photo = read_upright(upload, KEPT_SIDE, enlarge=False)
     small = photo.reduce(max(1, max(photo.size) // _THUMBNAIL_SIDE))
-    return photo, _jpeg(photo, 95), _jpeg(small, 80)
+    return photo.size, _jpeg(photo, 95), _jpeg(small, 80)
 
 
-def preview(content: bytes) -> bytes:
+def preview(upload: IO[bytes]) -> bytes:
     """For the kiosk's screen, as browsers cannot show HEIC, TIFF or DICOM."""
-    return _jpeg(read_upright(content, _PREVIEW_SIDE), 85)
+    return _jpeg(read_upright(upload, _PREVIEW_SIDE), 85)
 
 
 def _jpeg(photo: Image.Image, quality: int) -> bytes:

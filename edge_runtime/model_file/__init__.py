@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from edge_runtime.answers.refusal import Check
 from edge_runtime.answers.triage import PhotoType, Rules, Thresholds
@@ -73,7 +73,7 @@ def write_model(path: Path, graph: bytes, info: ModelInfo, split: Split) -> None
         "graph_crc32": zlib.crc32(graph),
     }
     members = {_INFO_MEMBER: json.dumps(header | asdict(info)), _SPLIT_MEMBER: split.to_json()}
-    if is_onnx(path):
+    if file_format(path) == "onnx":
         with path.open("ab") as file:
             file.writelines(onnx_metadata.entry(name, text) for name, text in members.items())
         return
@@ -126,7 +126,7 @@ def _parse(fields: dict[str, Any]) -> ModelInfo:
     return ModelInfo(**known)
 
 
-def is_onnx(path: Path) -> bool:
+def file_format(path: Path) -> Literal["tflite", "onnx"]:
     """Known by content, since a file is checked before it takes its name."""
     try:
         with path.open("rb") as file:
@@ -134,14 +134,14 @@ def is_onnx(path: Path) -> bool:
     except OSError as error:
         raise ModelError(f"{path}: {error.strerror}") from error
     if head[4:] == b"TFL3":
-        return False
+        return "tflite"
     if head.startswith(onnx_metadata.FIRST_BYTE):
-        return True
+        return "onnx"
     raise ModelError(f"{path}: not a TFLite or ONNX model file")
 
 
 def _read_member(path: Path, member: str) -> bytes:
-    in_onnx = is_onnx(path)
+    in_onnx = file_format(path) == "onnx"
     try:
         if in_onnx:
             with path.open("rb") as file:

@@ -15,7 +15,7 @@ from edge_runtime.photo.colour import to_srgb
 from edge_runtime.photo.decoding import Stored
 from edge_runtime.photo.framing import WHOLE, Box, Framing, inside_surround
 from edge_runtime.photo.scaling import Size, scaled
-from edge_runtime.photo.sources import PhotoSource, Pixels, is_source, name_of, stored_in
+from edge_runtime.photo.sources import KeptPhoto, PhotoSource, Pixels, is_source, name_of, stored_in
 
 __all__ = ["PhotoSource", "Pixels", "Prepared", "prepare", "prepare_and_measure", "read_upright"]
 
@@ -49,26 +49,21 @@ def prepare(source: PhotoSource, side: int, framing: Framing = "whole") -> Pixel
 
 
 def prepare_and_measure(source: PhotoSource, side: int, framing: Framing = "whole") -> Prepared:
-    with _opened(source) as photo:
-        pixels = np.asarray(photo.scaled((side, side)))
-        box = inside_surround(pixels) if framing == "trim" else WHOLE
-        across, down = box.right - box.left, box.bottom - box.top
-        if box != WHOLE:  # Scaled again as a whole, so that the box comes out at the right size.
-            larger = photo.scaled((_nearest(side / across), _nearest(side / down)))
-            left = min(_nearest(box.left * larger.width), larger.width - side)
-            top = min(_nearest(box.top * larger.height), larger.height - side)
-            pixels = np.asarray(larger.crop((left, top, left + side, top + side)))
-        width, height = photo.size
-        return Prepared(pixels, box, _nearest(min(width * across, height * down)))
+    kept = source.prepared if isinstance(source, KeptPhoto) else {}
+    if (side, framing) not in kept:
+        with _opened(source) as photo:
+            kept[side, framing] = photo.prepared(side, framing)
+            if isinstance(source, KeptPhoto) and not source.preview:
+                source.preview = photo.fitted(source.preview_side, enlarge=True)
+    return Prepared(*kept[side, framing])
 
 
 def read_upright(source: PhotoSource, longest_side: int, enlarge: bool = True) -> Image.Image:
     """The upright photo in sRGB with its own proportions, scaled to `longest_side`."""
+    if isinstance(source, KeptPhoto) and source.preview and longest_side == source.preview_side:
+        return source.preview
     with _opened(source) as photo:
-        width, height = photo.size
-        scale = longest_side / max(width, height)
-        scale = scale if enlarge else min(scale, 1)
-        return photo.scaled((max(1, round(width * scale)), max(1, round(height * scale))))
+        return photo.fitted(longest_side, enlarge)
 
 
 class _Upright:
@@ -78,9 +73,28 @@ class _Upright:
         self.stored = stored
         self.size = self._turned(stored.size)
 
-    def scaled(self, size: Size) -> Image.Image:
+    def prepared(self, side: int, framing: Framing) -> Prepared:
+        pixels = np.asarray(self._scaled((side, side)))
+        box = inside_surround(pixels) if framing == "trim" else WHOLE
+        across, down = box.right - box.left, box.bottom - box.top
+        if box != WHOLE:  # Scaled again as a whole, so that the box comes out at the right size.
+            larger = self._scaled((_nearest(side / across), _nearest(side / down)))
+            left = min(_nearest(box.left * larger.width), larger.width - side)
+            top = min(_nearest(box.top * larger.height), larger.height - side)
+            pixels = np.asarray(larger.crop((left, top, left + side, top + side)))
+        return Prepared(pixels, box, _nearest(min(self.size[0] * across, self.size[1] * down)))
+
+    def fitted(self, longest_side: int, enlarge: bool) -> Image.Image:
+        scale = longest_side / max(self.size)
+        width, height = (
+            max(1, round(n * (scale if enlarge else min(scale, 1)))) for n in self.size
+        )
+        # No network sees it, and at the kiosk's size a longer filter would take 50 MB more.
+        return self._scaled((width, height), left_to_filter=1)
+
+    def _scaled(self, size: Size, left_to_filter: int = 3) -> Image.Image:
         stored, size = self.stored, self._turned(size)
-        small = to_srgb(scaled(stored.at_least(size), size), stored.icc_profile)
+        small = to_srgb(scaled(stored.at_least(size), size, left_to_filter), stored.icc_profile)
         turn = _TURN_UPRIGHT.get(stored.orientation)
         return small if turn is None else small.transpose(turn)
 

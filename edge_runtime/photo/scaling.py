@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Size: TypeAlias = tuple[int, int]
 
-_FILTER, _LEFT_TO_FILTER = Image.Resampling.HAMMING, 3
+_FILTER = Image.Resampling.HAMMING
 _STRIP_PIXELS = 1_000_000
 
 
@@ -41,12 +41,15 @@ def of_array(pixels: NDArray[np.uint8]) -> Raster:
     return Raster(size, lambda top, bottom: Image.fromarray(pixels[top:bottom]))
 
 
-def scaled(raster: Raster, size: Size) -> Image.Image:
-    """Step by step, since Pillow's releases round differently when they choose the steps."""
+def scaled(raster: Raster, size: Size, left_to_filter: int = 3) -> Image.Image:
+    """Step by step, since Pillow's releases round differently when they choose the steps.
+
+    Blocks are averaged first, until a shrinking of at least `left_to_filter` remains.
+    """
     (width, height), lines = raster.extent or raster.size, raster.size[1]
     if 0 < height - size[1] <= 1:  # HAM10000 at half scale: dropping a row saves a whole pass.
         height = lines = size[1]
-    across, down = _block_side(width / size[0]), _block_side(height / size[1])
+    across, down = (_block_side(s / left_to_filter) for s in (width / size[0], height / size[1]))
     if across * down > 1:
         width, lines = int(width / across), int(height / down)  # Whole blocks only.
         height = lines
@@ -68,4 +71,4 @@ def scaled(raster: Raster, size: Size) -> Image.Image:
 
 def _block_side(shrinking: float) -> int:
     """How many pixels to average before the filter: a power of two, whose mean has one rounding."""
-    return 1 << int(shrinking / _LEFT_TO_FILTER / 2).bit_length()
+    return 1 << int(shrinking / 2).bit_length()

@@ -13,13 +13,14 @@ from PIL import Image
 from edge_runtime.errors import UnreadableError
 from edge_runtime.photo.budget import MAX_FILE_MEGABYTES, Budget
 from edge_runtime.photo.decoding import Stored, decoded, of_pillow, of_raster
+from edge_runtime.photo.framing import Box
 from edge_runtime.photo.scaling import of_array
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Pixels: TypeAlias = "NDArray[np.uint8]"
-PhotoSource: TypeAlias = "str | os.PathLike[str] | _InMemory | IO[bytes] | NamedPhoto"
+PhotoSource: TypeAlias = "str | os.PathLike[str] | _InMemory | IO[bytes] | NamedPhoto | KeptPhoto"
 _InMemory: TypeAlias = "bytes | bytearray | memoryview | Pixels | Image.Image"
 
 _KEPT_IN_MEMORY_BYTES = 8_000_000
@@ -31,6 +32,15 @@ class NamedPhoto(NamedTuple):
 
     name: str
     photo: PhotoSource
+
+
+class KeptPhoto:
+    """Keeps its network input and a preview, so that an explanation need not decode it again."""
+
+    def __init__(self, photo: PhotoSource, preview_side: int) -> None:
+        self.photo, self.name, self.preview_side = photo, name_of(photo), preview_side
+        self.prepared: dict[tuple[int, str], tuple[Pixels, Box, int]] = {}
+        self.preview: Image.Image | None = None
 
 
 def name_of(source: PhotoSource) -> str:
@@ -45,7 +55,7 @@ def name_of(source: PhotoSource) -> str:
 
 
 def is_source(source: object) -> bool:
-    if isinstance(source, NamedPhoto):
+    if isinstance(source, (NamedPhoto, KeptPhoto)):
         return is_source(source.photo)
     known = (str, os.PathLike, bytes, bytearray, memoryview, np.ndarray, Image.Image)
     is_file = hasattr(source, "read") and not isinstance(source, io.TextIOBase)
@@ -53,7 +63,7 @@ def is_source(source: object) -> bool:
 
 
 def stored_in(source: PhotoSource, budget: Budget, files: ExitStack) -> Stored:
-    if isinstance(source, NamedPhoto):
+    if isinstance(source, (NamedPhoto, KeptPhoto)):
         return stored_in(source.photo, budget, files)
     if isinstance(source, np.ndarray):
         if source.dtype != np.uint8 or source.shape[2:] not in ((3,), (4,)) or not source.size:

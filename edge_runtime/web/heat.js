@@ -14,20 +14,21 @@
 // limit the photo's height.
 
 import { element } from "./dom.js";
+import PALETTES from "./palettes.js";
 
 const HEAT_SIDE = 64;
 const DEFAULT_OPACITY = 60;
 
-// Both palettes can be ordered by colour-blind readers. Strength is how far a level hides the photo.
+// Strength is how far a level hides the photo.
 const SCALES = {
   gradcam: {
-    stops: [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]],
+    stops: PALETTES.gradcam,
     peak: (values) => Math.max(...values),
     level: (share) => Math.max(share, 0),
     strength: (level) => 0.2 + 0.8 * level,
   },
   signed: {
-    stops: [[5, 80, 170], [110, 170, 220], [245, 245, 245], [250, 170, 70], [215, 85, 0]],
+    stops: PALETTES.signed,
     peak: (values) => Math.max(...values.map(Math.abs)),
     level: (share) => (share + 1) / 2,
     strength: (level) => Math.sqrt(Math.abs(2 * level - 1)),

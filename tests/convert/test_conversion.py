@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from convert import pipeline
+from convert import convert_model, pipeline
 from convert.export import export
 from convert.graph import Graph
 from convert.graph.delegation import delegation_of
@@ -121,7 +121,7 @@ def test_conversion_never_opens_a_test_image(small_fm6, dataset, tmp_path, monke
     exported_as(monkeypatch, graph)
     hidden = checkpoint.split.samples(dataset, "test")
     samples = [replace(s, path=tmp_path / "gone") if s in hidden else s for s in dataset.samples]
-    record = convert_checkpoint(
+    record, _ = convert_checkpoint(
         checkpoint, "dynamic", replace(dataset, samples=tuple(samples)), tmp_path / "m.tflite"
     )
     assert record.measured["images"] == len(checkpoint.split.samples(dataset, "validation"))
@@ -201,7 +201,7 @@ def test_fm6_fast_is_held_to_its_teacher(small_fm6, fm6_run, dataset, tmp_path, 
     student = replace(teacher, run=replace(teacher.run, architecture=architecture, teacher=fm6_run))
 
     exported_as(monkeypatch, graph)
-    assert convert_checkpoint(student, "none", dataset, tmp_path / "m.tflite").measured
+    assert convert_checkpoint(student, "none", dataset, tmp_path / "m.tflite").record.measured
     monkeypatch.setattr(pipeline, "export", lambda c, _: other if c is student else graph)
     with pytest.raises(CheckFailedError, match=r"agrees with float.*Float here is the teacher"):
         convert_checkpoint(student, "none", dataset, tmp_path / "m.tflite")
@@ -231,12 +231,13 @@ def test_other_data_is_refused(edge_derm, synthetic_data):
 
 
 def test_plus_is_rebuilt_without_data_and_its_companion_is_then_found(
-    edge_derm, example, tmp_path, monkeypatch
+    example, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("EDGE_DERM_HOME", str(tmp_path / "store"))
-    done = edge_derm("convert", "plus", cwd=tmp_path)
-    assert done.status == 0 and "in 1 partition(s)" in done.out, done.err
-    shipped, rebuilt = Classifier(), Classifier(tmp_path / "plus-int8.tflite")
+    converted = convert_model("plus", out=tmp_path)
+    assert (converted.companion, converted.is_replay) == (tmp_path / "plus-companion.tflite", True)
+    assert delegation_of(converted.path).partitions == 1
+    shipped, rebuilt = Classifier(), Classifier(converted.path)
     assert rebuilt.info.close_ups == shipped.info.close_ups
     answer = shipped.predict(example)
     assert rebuilt.predict(example).scores == pytest.approx(answer.scores, abs=0.01)

@@ -38,7 +38,8 @@ def train(three_classes, small_backbones, tmp_path_factory):
         out = out or tmp_path_factory.mktemp("runs") / model
         # A fusion teacher's backbones are the small ones, and `lite` then starts from a checkpoint.
         backbones = None if model == "lite" and not teacher else small_backbones
-        train_model(described, dataset, split, out, backbones)
+        loaded = (path and Checkpoint.load(path) for path in (start, teacher))
+        train_model(described, dataset, split, out, backbones, *loaded)
         return out
 
     return run

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import keras
 
 Tensor = Any
-Batch = dict[str, Tensor]
-Loss = Callable[[Tensor, Batch], tuple[Tensor, Tensor]]
+Rows = TypeVar("Rows")
+"""Any nest of tensors that each have a row for every image."""
+Loss = Callable[[Tensor, Rows], tuple[Tensor, Tensor]]
 
 
 class Backend(Protocol):
@@ -33,7 +34,9 @@ class Backend(Protocol):
     def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """For use in a compiled function: plain arithmetic, in as few passes as it can take."""
 
-    def gradient(self, loss: Loss, learned: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    def gradient(
+        self, loss: Loss[Rows], learned: Tensor, rows: Rows
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """The two results of `loss` and the first one's gradient, as means over the replicas."""
 
     def agreed(self, number: float) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import keras
 
-from train.backends import Batch, Loss, Tensor, gpu_policy
+from train.backends import Loss, Rows, Tensor, gpu_policy
 from train.backends.xla_tuning import spell_out_convolutions
 
 
@@ -45,8 +45,10 @@ class JaxBackend:
     def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return function
 
-    def gradient(self, loss: Loss, learned: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        (value, other), gradient = jax.value_and_grad(loss, has_aux=True)(learned, batch)
+    def gradient(
+        self, loss: Loss[Rows], learned: Tensor, rows: Rows
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        (value, other), gradient = jax.value_and_grad(loss, has_aux=True)(learned, rows)
         return value, other, gradient
 
     def agreed(self, number: float) -> float:

@@ -8,8 +8,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from train.backends import Batch, Loss, Tensor, cpu_tuning, gpu_policy
+from train.backends import Loss, Rows, Tensor, cpu_tuning, gpu_policy
 from train.backends.cluster import read_cluster
+from train.models.descriptions import DESCRIPTIONS
 
 
 class TensorFlowBackend:
@@ -41,8 +42,8 @@ class TensorFlowBackend:
             if not self._gpus:
                 cpu_tuning.quicken_mobile_layers(model)
                 cpu_tuning.quicken_convnext(model)
-        # Depthwise networks are slower in bfloat16.
-        if self._gpus or all(model.name == "lite" for model in models):
+        described = [DESCRIPTIONS.get(model.name) for model in models]  # A branch has no entry.
+        if self._gpus or all(each and not each.gains_from_bfloat16 for each in described):
             return nullcontext()
         return cpu_tuning.bfloat16_where_native()
 
@@ -54,9 +55,11 @@ class TensorFlowBackend:
     def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return function if self._gpus else tf.function(function, jit_compile=True, autograph=False)
 
-    def gradient(self, loss: Loss, learned: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    def gradient(
+        self, loss: Loss[Rows], learned: Tensor, rows: Rows
+    ) -> tuple[Tensor, Tensor, Tensor]:
         def on_replica() -> tuple[Tensor, Tensor, Tensor]:
-            share = {name: self._own_share(rows) for name, rows in batch.items()}
+            share = tf.nest.map_structure(self._own_share, rows)
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(learned)
                 value, other = loss(learned, share)
@@ -71,7 +74,7 @@ class TensorFlowBackend:
         return self._strategy.reduce("MEAN", of_each_replica, axis=None)
 
     def _own_share(self, rows: Tensor) -> Tensor:
-        if self.replicas == 1:
+        if self.replicas == 1 or rows is None:
             return rows
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
         return tf.gather(tf.reshape(rows, (self.replicas, -1, *rows.shape[1:])), replica)

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_runtime.errors import ModelError
 from train.checkpoints.tensor_file import Arrays
-from train.models.architecture import ADAPTED_BACKBONES
+from train.models.descriptions import ADAPTED_BACKBONES
 
 if TYPE_CHECKING:
     import keras

@@ -21,7 +21,7 @@ from train.checkpoints.locations import checkpoint_path
 from train.checkpoints.run import Run
 from train.cli import BackbonesOption, DataOption, read_and_report
 from train.data.splitting import Method, make_split
-from train.models.architecture import ModelName
+from train.models.descriptions import DESCRIPTIONS, ModelName
 
 
 def train(
@@ -75,13 +75,13 @@ def train(
         raise EdgeDermError("--backend jax: uses one device, and TF_CONFIG lists several workers")
     if backend == "jax":
         require_extra("jax", "--backend jax")
-    if model == "fm6-fast":
-        start = start or teacher or "fm6"
+    if original := DESCRIPTIONS[model].stands_in_for:
+        start = start or teacher or original
         teacher = teacher or start
     settings = plan_recipe(
         model, recipe or [], bool(start), bool(teacher), epochs=epochs, seed=seed
     )
-    parents = {name: Checkpoint.load(name) for name in (start, teacher) if name}
+    parents = {name: Checkpoint.load(name) for name in dict.fromkeys((start, teacher)) if name}
     architecture = plan_architecture(
         model, backbone, settings, parents[start].run if start else None
     )
@@ -89,7 +89,10 @@ def train(
         run_folder.check_free(out, resume)
 
     dataset = read_and_report(*data)
-    if teacher and (known := parents[teacher].run.labels) != dataset.labels:
+    if (
+        teacher
+        and tuple(map(canonical_label, known := parents[teacher].run.labels)) != dataset.labels
+    ):
         raise DataError(
             f"{dataset.name}: has the labels {', '.join(dataset.labels)}, and the teacher has "
             f"{', '.join(known)}; fine-tune the teacher on this data first, with --from"
@@ -116,7 +119,9 @@ def train(
     os.environ["KERAS_BACKEND"] = backend
     from train.training import train_model
 
-    train_model(run, dataset, parts, out, backbones)
+    train_model(
+        run, dataset, parts, out, backbones, parents.get(start or ""), parents.get(teacher or "")
+    )
     if worker == 0:
         # A bare name would mean the released model.
         folder = shlex.quote(f"./{out}" if str(out) in get_args(ModelName) else str(out))

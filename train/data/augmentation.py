@@ -2,20 +2,33 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from keras import ops
 
-from train.backends import Batch, Tensor
+from train.backends import Tensor
 from train.data.distortions import as_jpeg
-from train.models.architecture import INPUT_SIDE
 from train.recipes import Recipe
 
 _JPEG_QUALITIES = (25, 90)
 
 
-def draw_changes(random: np.random.Generator, count: int, recipe: Recipe, side: int) -> Batch:
-    """A row an image, for views of `side` pixels."""
+class Changes(NamedTuple):
+    """A row for each image."""
+
+    warp: Tensor
+    colour: Tensor
+    contrast: Tensor
+    sharpness: Tensor
+    noise: Tensor
+    vignette: Tensor | None
+
+
+def draw_changes(
+    random: np.random.Generator, count: int, recipe: Recipe, side: int, view_side: int
+) -> Changes:
+    """For views of `view_side` pixels, from images of `side`."""
 
     def sometimes(low: float, high: float) -> Tensor:
         return random.uniform(low, high, count) * (random.random(count) < recipe.change_chance)
@@ -26,16 +39,15 @@ def draw_changes(random: np.random.Generator, count: int, recipe: Recipe, side: 
     # Cameras and resizing filters differ in noise, sharpness, saturation, contrast and colour.
     saturation = around_one(recipe.saturation)
     gains = around_one(recipe.brightness) * np.dstack([around_one(recipe.tint) for _ in range(3)])
-    changes = {
-        "warp": _warps(random, count, recipe, side),
-        "colour": (saturation * np.eye(3) + (1 - saturation) / 3) * gains,
-        "contrast": around_one(recipe.contrast),
-        "sharpness": sometimes(-recipe.blur, recipe.sharpen),
-        "noise": sometimes(0, recipe.noise),
-    }
-    if recipe.vignette:
-        changes["vignette"] = _vignettes(random, count, recipe.vignette)
-    return {name: rows.astype(np.float32) for name, rows in changes.items()}
+    changes = (
+        _warps(random, count, recipe, side, view_side),
+        (saturation * np.eye(3) + (1 - saturation) / 3) * gains,
+        around_one(recipe.contrast),
+        sometimes(-recipe.blur, recipe.sharpen),
+        sometimes(0, recipe.noise),
+        _vignettes(random, count, recipe.vignette) if recipe.vignette else None,
+    )
+    return Changes(*(None if rows is None else rows.astype(np.float32) for rows in changes))
 
 
 def draw_grain(random: np.random.Generator, side: int) -> Tensor:
@@ -50,10 +62,10 @@ def compress_some(random: np.random.Generator, images: Tensor, chance: float) ->
     return np.stack([as_jpeg(image, quality) if yes else image for image, quality, yes in triples])
 
 
-def warped(pixels: Tensor, changes: Batch, side: int) -> Tensor:
+def warped(pixels: Tensor, changes: Changes, side: int) -> Tensor:
     """Bilinear, with the image mirrored beyond its edges."""
     count, size = pixels.shape[:2]
-    steps, warp = np.arange(side, dtype=np.float32), changes["warp"][:, :, None, None]
+    steps, warp = np.arange(side, dtype=np.float32), changes.warp[:, :, None, None]
     x, y = (warp[:, i] * steps + warp[:, i + 1] * steps[:, None] + warp[:, i + 2] for i in (0, 3))
     firsts = np.arange(count, dtype=np.int32)[:, None, None] * size
     rows = ops.reshape(pixels, (-1, 3))
@@ -72,20 +84,20 @@ def _neighbours(places: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         yield ops.cast(ops.minimum(index, 2 * size - 1 - index), "int32"), weight
 
 
-def apply_changes(pixels: Tensor, changes: Batch, grain: Tensor) -> Tensor:
+def apply_changes(pixels: Tensor, changes: Changes, grain: Tensor) -> Tensor:
     """uint8 images to float views from 0 to 255."""
     count, side = pixels.shape[0], grain.shape[0]
     x = warped(pixels, changes, side)
-    x += changes["noise"][:, None, None, None] * grain
-    x += changes["sharpness"][:, None, None, None] * (x - ops.average_pool(x, 3, 1, "same"))
+    x += changes.noise[:, None, None, None] * grain
+    x += changes.sharpness[:, None, None, None] * (x - ops.average_pool(x, 3, 1, "same"))
     flat = ops.reshape(x, (count, side * side, 3))
     mean = ops.mean(flat[:, ::37], axis=1, keepdims=True)
-    colour, contrast = changes["colour"], changes["contrast"]
+    colour, contrast = changes.colour, changes.contrast
     flat = flat @ (colour * contrast) + (mean @ colour) * (1 - contrast)
-    if "vignette" in changes:
+    if changes.vignette is not None:
         axis = np.linspace(-1, 1, side, dtype=np.float32)
         radius = np.hypot(axis, axis[:, None]).reshape(1, -1, 1)
-        clear, fade, depth = (changes["vignette"][:, index, None, None] for index in range(3))
+        clear, fade, depth = (changes.vignette[:, index, None, None] for index in range(3))
         flat *= 1 - depth * ops.clip((radius - clear) / fade, 0, 1)
     return ops.reshape(ops.clip(flat, 0, 255), (count, side, side, 3))
 
@@ -99,17 +111,19 @@ def _vignettes(random: np.random.Generator, count: int, chance: float) -> Tensor
     return rows
 
 
-def _warps(random: np.random.Generator, count: int, recipe: Recipe, side: int) -> Tensor:
+def _warps(
+    random: np.random.Generator, count: int, recipe: Recipe, side: int, view_side: int
+) -> Tensor:
     """From a place in the view to one in the image, as Keras's projective transforms."""
     # Resampling blurs, so the images that are left alone are exactly mirrored at most.
     moved = random.random(count) < recipe.change_chance
     angle = np.radians(random.uniform(-recipe.rotation, recipe.rotation, count)) * moved
-    zoom = random.uniform(-1, 0.5, count) * recipe.crop + np.log(INPUT_SIDE / side) / 2
+    zoom = random.uniform(-1, 0.5, count) * recipe.crop + np.log(side / view_side) / 2
     stretch = random.uniform(-0.5, 0.5, count) * recipe.crop
-    shift = random.uniform(-1, 1, (count, 2)) * recipe.crop * side / 3 * moved[:, None]
+    shift = random.uniform(-1, 1, (count, 2)) * recipe.crop * view_side / 3 * moved[:, None]
     scale = np.exp(np.stack([zoom + stretch, zoom - stretch], axis=1) * moved[:, None])
     scale *= random.choice([-1, 1], (count, 2))
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     matrix = turn.transpose(2, 0, 1) * scale[:, None, :]
-    offset = (INPUT_SIDE - 1) / 2 - matrix.sum(axis=2) * (side - 1) / 2 + shift
+    offset = (side - 1) / 2 - matrix.sum(axis=2) * (view_side - 1) / 2 + shift
     return np.hstack([np.dstack([matrix, offset]).reshape(count, 6), np.zeros((count, 2))])

@@ -1,13 +1,14 @@
 """The batch for each step of a run. A resumed run sees the batches that it would have seen."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from train.backends import Batch
+from train.backends import Tensor
 from train.data.artefacts import with_artefacts
-from train.data.augmentation import compress_some, draw_changes, draw_grain
+from train.data.augmentation import Changes, compress_some, draw_changes, draw_grain
 from train.data.examples import Examples
-from train.models.architecture import INPUT_SIDE
 from train.recipes import Recipe
 
 _SMALL_SIDE = 160
@@ -15,6 +16,27 @@ _SMALL_SIDE = 160
 _SMOOTHING_IMAGES = 30
 # Without it, nothing would teach that a source's photos are not of a class that it lacks.
 _POOLED_SHARE = 0.25
+
+
+class Rows(NamedTuple):
+    """A row for each image."""
+
+    inputs: Tensor
+    possible: Tensor
+    """1 for each class that it may be."""
+    offsets: Tensor
+    mixed: Tensor
+    """The next image's share in mixup."""
+    changes: Changes | None = None
+    """None for cached maps, which are not augmented."""
+    originals: Tensor | None = None
+    """For a teacher that is to see the images before any change but their warp."""
+
+
+class Batch(NamedTuple):
+    rows: Rows
+    seed: Tensor
+    grain: Tensor | None = None
 
 
 class Batches:
@@ -44,30 +66,28 @@ class Batches:
         shares = _class_shares(self._possible, self._chances, sources)
         self._offsets = (recipe.logit_adjustment * np.log(shares)).astype(np.float32)[sources]
 
-    def at(self, step: int) -> tuple[Batch, Batch]:
-        """What has a row for each image, and what the images share."""
+    def at(self, step: int) -> Batch:
         recipe, random = self._recipe, np.random.default_rng([self._seed, step])
-        rows = random.choice(len(self._chances), self.size, p=self._chances)
-        mixed = random.beta(recipe.mixup, recipe.mixup, self.size) if recipe.mixup else 0 * rows
-        each = {
-            "inputs": np.asarray(self._train.inputs[rows]),
-            "possible": self._possible[rows],
-            "offsets": self._offsets[rows],
-            "mixed": np.minimum(mixed, 1 - mixed).astype(np.float32),
-        }
-        shared = {"seed": random.integers(2**31, size=2, dtype=np.int32)}
-        if self._train.inputs.dtype == np.uint8:
-            side = _SMALL_SIDE if step < recipe.small_share * self.steps else INPUT_SIDE
-            each |= draw_changes(random, self.size, recipe, side)
-            shared["grain"] = draw_grain(random, side)
-            if recipe.clean_teacher:
-                each["originals"] = each["inputs"]
-            if recipe.artefacts:
-                marked = [with_artefacts(x, random, recipe.artefacts) for x in each["inputs"]]
-                each["inputs"] = np.stack(marked)
-            if recipe.jpeg:
-                each["inputs"] = compress_some(random, each["inputs"], recipe.jpeg)
-        return each, shared
+        drawn = random.choice(len(self._chances), self.size, p=self._chances)
+        shares = random.beta(recipe.mixup, recipe.mixup, self.size) if recipe.mixup else 0 * drawn
+        mixed = np.minimum(shares, 1 - shares).astype(np.float32)
+        images = np.asarray(self._train.inputs[drawn])
+        rows = Rows(images, self._possible[drawn], self._offsets[drawn], mixed)
+        seed = random.integers(2**31, size=2, dtype=np.int32)
+        if images.dtype != np.uint8:
+            return Batch(rows, seed)
+        side = images.shape[1]
+        view_side = _SMALL_SIDE if step < recipe.small_share * self.steps else side
+        changes = draw_changes(random, self.size, recipe, side, view_side)
+        grain, inputs = draw_grain(random, view_side), images
+        if recipe.artefacts:
+            inputs = np.stack([with_artefacts(image, random, recipe.artefacts) for image in inputs])
+        if recipe.jpeg:
+            inputs = compress_some(random, inputs, recipe.jpeg)
+        originals = images if recipe.clean_teacher else None
+        return Batch(
+            rows._replace(inputs=inputs, changes=changes, originals=originals), seed, grain
+        )
 
 
 def _class_shares(

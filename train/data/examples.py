@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.metrics import Truth
 from edge_runtime.datasets.pixels import read_pixels, truth_of
-from edge_runtime.photo.framing import Framing
 from edge_runtime.support.files import blaming
 from edge_runtime.support.progress import track
 from train.checkpoints.run import Run
-from train.models.architecture import INPUT_SIDE
 
 
 @dataclass(frozen=True)
@@ -30,22 +28,21 @@ class Examples:
 def read_examples(samples: Sequence[Sample], run: Run, scratch_folder: Path) -> Examples:
     sources = [sample.camera for sample in samples]
     return Examples(
-        _decoded(samples, run.framing, scratch_folder),
+        _decoded(samples, run, scratch_folder),
         truth_of(samples, run.labels),
         np.unique(sources, return_inverse=True)[1],
     )
 
 
-def _decoded(
-    samples: Sequence[Sample], framing: Framing, scratch_folder: Path
-) -> NDArray[np.uint8]:
+def _decoded(samples: Sequence[Sample], run: Run, scratch_folder: Path) -> NDArray[np.uint8]:
     """Every image decoded once, on disk so that a data set may be larger than memory."""
+    side = run.architecture.input_side
     with blaming(scratch_folder), tempfile.TemporaryFile(dir=scratch_folder) as file:
-        images = read_pixels(samples, INPUT_SIDE, framing)
+        images = read_pixels(samples, side, run.framing)
         for pixels in track(images, "Reading images", len(samples)):
             file.write(pixels.tobytes())
         file.flush()
-        return np.memmap(file, np.uint8, "r", shape=(len(samples), INPUT_SIDE, INPUT_SIDE, 3))
+        return np.memmap(file, np.uint8, "r", shape=(len(samples), side, side, 3))
 
 
 def in_batches(

@@ -21,7 +21,6 @@ from edge_runtime.photo.framing import placed
 from edge_runtime.support.extras import require_extra
 from edge_runtime.support.progress import track
 from train.evaluation.decisions import Decision, decisions_of, probabilities_of
-from train.models.architecture import INPUT_SIDE, MIXING_MODELS
 
 ClassMaps = NDArray[np.float32]
 """Rows x columns x classes."""
@@ -53,20 +52,25 @@ class CheckpointModel:
 
         self._checkpoint, self._backbones = Checkpoint.load(model), backbones
         self.labels, self.malignant = self._checkpoint.run.labels, self._checkpoint.run.malignant
+        self._architecture = self._checkpoint.run.architecture
         self.split, self._framing = self._checkpoint.split, self._checkpoint.run.framing
 
     def probabilities(self, samples: Sequence[Sample]) -> Probabilities:
-        images = track(read_pixels(samples, INPUT_SIDE, self._framing), "Scoring", len(samples))
+        images = track(
+            read_pixels(samples, self._architecture.input_side, self._framing),
+            "Scoring",
+            len(samples),
+        )
         batches = iter(lambda: list(islice(images, _BATCH_SIZE)), [])
         rows = [self._network.predict_on_batch(np.stack(batch))[0] for batch in batches]
         return np.concatenate(rows).astype(np.float32)
 
     def class_maps(self, photo: Path) -> ClassMaps:
-        pixels, box, _ = prepare_and_measure(photo, INPUT_SIDE, self._framing)
+        pixels, box, _ = prepare_and_measure(photo, self._architecture.input_side, self._framing)
         _, (last_map,) = self._network.predict_on_batch(pixels[None])
         kernel = self._network.get_layer("logits").get_weights()[0]
         maps = placed(last_map.astype(np.float32) @ kernel, box)
-        return 0 * maps if self._checkpoint.run.architecture.model in MIXING_MODELS else maps
+        return 0 * maps if self._architecture.description.maps_from_companion else maps
 
     @cached_property
     def _network(self) -> Any:

@@ -34,7 +34,11 @@ class Calibration:
 
 
 def fit_calibration(
-    logits: NDArray[np.float32], truth: Truth, prior: NDArray[np.floating]
+    logits: NDArray[np.float32],
+    truth: Truth,
+    prior: NDArray[np.floating],
+    *,
+    with_offsets: bool = True,
 ) -> Calibration:
     """Fit the probabilities to a population whose classes occur in the proportions `prior`."""
     weights = prior[truth] / np.bincount(truth)[truth]
@@ -45,5 +49,6 @@ def fit_calibration(
         log_likelihood = log_softmax(adjusted, axis=1)[np.arange(len(truth)), truth]
         return float(_PULL_TO_UNCHANGED * parameters @ parameters - weights @ log_likelihood)
 
-    found = minimize(loss, np.zeros(1 + logits.shape[1]))
+    bounds = [(None, None), *[(0, 0)] * logits.shape[1]]
+    found = minimize(loss, np.zeros(len(bounds)), bounds=None if with_offsets else bounds)
     return Calibration(float(np.exp(found.x[0])), found.x[1:], float(found.fun) / len(truth))

@@ -90,7 +90,7 @@ class _Fitting:
         steps_between = batches.per_epoch * self._job.recipe.validate_every
         remaining = range(batches.steps if progress.finished else progress.step, batches.steps)
         for step in track(remaining, f"Training {self._stage}"):
-            self._pending_losses.append(self._learner.learn(*batches.at(step), step, batches.steps))
+            self._pending_losses.append(self._learner.learn(batches.at(step), step, batches.steps))
             progress.step = step + 1
             if progress.step % steps_between == 0 or progress.step == batches.steps:
                 self._end_epoch(progress.step // batches.per_epoch)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from train.backends import Tensor
 from train.checkpoints.tensor_file import Arrays
 from train.checkpoints.weights import DOWN, UP, named_variables, variable_name
-from train.models.architecture import ADAPTED_BACKBONES
+from train.models.descriptions import ADAPTED_BACKBONES
 from train.recipes import Recipe
 
 Values = list[tuple[keras.Variable, Tensor]]

@@ -11,26 +11,23 @@ from train.checkpoints.weights import assign_weights, followed_by
 from train.fit.loop import Fitted, Job, fit
 from train.fit.map_cache import MapCache
 from train.models import networks
-from train.models.architecture import CNN_BRANCHES
 from train.models.convnext import prepare_for_tuning
-
-# Their logits are a sum over the branches, so tuned branches leave no head to train.
-_ADDITIVE = ("fm1", "fm5", "fm6")
+from train.models.descriptions import CNN_BRANCHES, DESCRIPTIONS
 
 
 def train_network(network: keras.Model, teacher: keras.Model | None, job: Job) -> Fitted:
-    if network.name == "fm6-fast":
+    description = DESCRIPTIONS[network.name]
+    if description.tuned_layers:
         for layer in network.layers:
-            layer.trainable = layer.name in ("vit", "logits")
-    if network.name == "plus":
-        backbone, recipe = network.get_layer("convnext"), job.recipe
-        prepare_for_tuning(backbone, recipe.frozen_stages, recipe.stochastic_depth)
-    if network.name in ("lite", "plus", "fm6-fast") or job.recipe.joint:
+            layer.trainable = layer.name in description.tuned_layers
+    for backbone in _layers(network, ["convnext"]):
+        prepare_for_tuning(backbone, job.recipe.frozen_stages, job.recipe.stochastic_depth)
+    if description.trains == "whole" or job.recipe.joint:
         return fit(network.name, networks.up_to(network, "logits"), job, teacher)
     if not job.recipe.epochs:
         return _head(network, job)
     branches = _branches(network, job)
-    if network.name in _ADDITIVE:
+    if description.trains == "branches":
         return branches
     head = _head(network, job)
     return replace(head, weights=followed_by(branches.weights, head.weights))
@@ -44,7 +41,7 @@ def branch_model(network: keras.Model, branch: str) -> keras.Model:
 
 def _branches(network: keras.Model, job: Job) -> Fitted:
     """Each branch learns to classify alone. Together they then vote, as an ensemble does."""
-    ends, additive = branch_ends(network), network.name in _ADDITIVE
+    ends, additive = branch_ends(network), DESCRIPTIONS[network.name].trains == "branches"
     kernel, bias = network.get_layer("logits").get_weights()
     results, first_row = [], 0
     for branch, end in ends.items():

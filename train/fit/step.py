@@ -8,9 +8,10 @@ import numpy as np
 from keras import layers, ops
 from numpy.typing import NDArray
 
-from train.backends import Backend, Batch, Tensor
+from train.backends import Backend, Tensor
 from train.checkpoints.tensor_file import Arrays
 from train.data.augmentation import apply_changes, warped
+from train.data.batches import Batch, Rows
 from train.data.examples import in_batches
 from train.fit.parameters import Parameters, Values
 from train.recipes import Recipe
@@ -19,6 +20,8 @@ _WARM_UP_SHARE = 0.05
 _MOMENTUM, _SQUARES_MOMENTUM, _NORM_MOMENTUM = 0.9, 0.999, 0.9
 # Keeps small gradients alive in float16, and changes nothing in other precisions.
 _LOSS_SCALE = 256.0
+
+State = dict[str, Tensor]
 
 
 class Learner:
@@ -47,10 +50,10 @@ class Learner:
         self._step = backend.compile(self._next_state, [model, teacher] if teacher else [model])
         self._predict = backend.compile(self._logits, [model])
 
-    def learn(self, each: Batch, shared: Batch, step: int, steps: int) -> Tensor:
+    def learn(self, batch: Batch, step: int, steps: int) -> Tensor:
         """Returns the loss, which the device may still be working out."""
         schedule = self._schedule(step, steps)
-        loss, self.state = self._step(self.state, each, shared, schedule, self._rates, self._decays)
+        loss, self.state = self._step(self.state, batch, schedule, self._rates, self._decays)
         return loss
 
     def predict(self, inputs: NDArray[np.generic], batch_size: int) -> NDArray[np.float32]:
@@ -76,39 +79,41 @@ class Learner:
     def _next_state(
         self,
         fixed: Values,
-        state: Batch,
-        each: Batch,
-        shared: Batch,
+        state: State,
+        batch: Batch,
         schedule: Tensor,
         rates: Tensor,
         decays: Tensor,
-    ) -> tuple[Tensor, Batch]:
+    ) -> tuple[Tensor, State]:
         loss, statistics, gradient = self._backend.gradient(
-            partial(self._scaled_loss, fixed, state["statistics"], shared), state["learned"], each
+            partial(self._scaled_loss, fixed, state["statistics"], batch),
+            state["learned"],
+            batch.rows,
         )
         updated = self._backend.fused(_updated)
         return loss / _LOSS_SCALE, updated(state, statistics, gradient, schedule, rates, decays)
 
     def _scaled_loss(
-        self, fixed: Values, statistics: Tensor, shared: Batch, learned: Tensor, each: Batch
+        self, fixed: Values, statistics: Tensor, batch: Batch, learned: Tensor, rows: Rows
     ) -> tuple[Tensor, Tensor]:
-        recipe, inputs = self._recipe, each["inputs"]
-        if "grain" in shared:
-            inputs = self._backend.fused(apply_changes)(inputs, each, shared["grain"])
+        """`rows` are this device's share of the batch's."""
+        recipe, inputs = self._recipe, rows.inputs
+        if rows.changes is not None:
+            inputs = self._backend.fused(apply_changes)(inputs, rows.changes, batch.grain)
         shown = inputs = ops.cast(inputs, "float32")
-        if "originals" in each:  # The student learns to see through what the camera changed.
-            shown = self._backend.fused(warped)(each["originals"], each, inputs.shape[1])
+        if rows.originals is not None:  # The student learns to see through what the camera changed.
+            shown = self._backend.fused(warped)(rows.originals, rows.changes, inputs.shape[1])
         if recipe.mixup:
-            inputs, shown = (_mixed_with_next(rows, each["mixed"]) for rows in (inputs, shown))
+            inputs, shown = (_mixed_with_next(each, rows.mixed) for each in (inputs, shown))
         values = self._parameters.values(learned, statistics, fixed)
-        values.append((self._model.get_layer("dropout").seed_generator.state, shared["seed"]))
+        values.append((self._model.get_layer("dropout").seed_generator.state, batch.seed))
         with keras.StatelessScope(values) as scope:
             logits = self._model(inputs, training=True)
-        adjusted = logits + each["offsets"]
-        losses = _surprise(each["possible"], adjusted)
+        adjusted = logits + rows.offsets
+        losses = _surprise(rows.possible, adjusted)
         if recipe.mixup:
-            of_next = _surprise(ops.roll(each["possible"], 1, axis=0), adjusted)
-            losses = _towards(losses, of_next, each["mixed"])
+            of_next = _surprise(ops.roll(rows.possible, 1, axis=0), adjusted)
+            losses = _towards(losses, of_next, rows.mixed)
         loss = ops.mean(losses)
         if self._teacher:
             with keras.StatelessScope(fixed):
@@ -124,13 +129,13 @@ class Learner:
 
 
 def _updated(
-    state: Batch,
+    state: State,
     statistics: Tensor,
     gradient: Tensor,
     schedule: Tensor,
     rates: Tensor,
     decays: Tensor,
-) -> Batch:
+) -> State:
     gradient /= _LOSS_SCALE
     rate, unbiased, novelty, freshness = ops.unstack(schedule)
     statistics = _towards(state["statistics"], statistics, freshness)

@@ -1,21 +1,8 @@
 """Which network a checkpoint holds, as plain data."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-ModelName = Literal["lite", "plus", "fm1", "fm2", "fm3", "fm4", "fm5", "fm6", "fm6-fast"]
-
-INPUT_SIDE = 224
-CNN_BRANCHES = ("densenet", "resnet")
-BRANCHES = (*CNN_BRANCHES, "vit")
-ADAPTED_BACKBONES = (*BRANCHES, "convnext")
-"""Layers whose kernels training changes through low-rank adapters."""
-MIXING_MODELS = ("fm3", "fm4")
-"""Their heads mix the places of a mosaic, so their last map is not a map of the photo."""
-# The first of each is the default.
-LITE_BACKBONES = ("mobilenet_v3_large", "efficientnet_lite0", "mobilenet_v4_small")
-PLUS_BACKBONES = ("convnext_tiny",)
-RESNETS = ("resnet50_tv", "resnet50", "resnet50v2")
+from train.models.descriptions import DESCRIPTIONS, Description
 
 
 @dataclass(frozen=True)
@@ -29,3 +16,9 @@ class Architecture:
     """Pixels are divided by 255, in place of each backbone's own normalisation."""
     vit_blocks: tuple[int, ...] = ()
     """`fm6-fast` only: how many blocks see 14x14 tokens, and how many more see 7x7."""
+    input_side: int = 224
+    """The default is that of the checkpoint formats that did not store it."""
+
+    @property
+    def description(self) -> Description:
+        return DESCRIPTIONS[self.model]

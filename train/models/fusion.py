@@ -6,7 +6,7 @@ from itertools import product
 import keras
 from keras import KerasTensor, layers
 
-from train.models.architecture import CNN_BRANCHES, Architecture
+from train.models.architecture import Architecture
 from train.models.backbones import (
     hub_backbone,
     normaliser,
@@ -14,6 +14,7 @@ from train.models.backbones import (
     pooled_vit,
     truncated_encoder,
 )
+from train.models.descriptions import CNN_BRANCHES
 from train.models.pretrained import WeightSource
 
 NORM_EPSILON = 1e-3

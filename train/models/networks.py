@@ -3,7 +3,7 @@
 import keras
 from keras import KerasTensor, layers
 
-from train.models.architecture import INPUT_SIDE, Architecture
+from train.models.architecture import Architecture
 from train.models.backbones import hub_backbone, normaliser
 from train.models.convnext import convnext_tiny, load_convnext_weights
 from train.models.fusion import FUSION_MODELS, Branches
@@ -15,15 +15,15 @@ def build(
     architecture: Architecture, classes: int, source: WeightSource, *, restoring: bool = False
 ) -> keras.Model:
     """`restoring` says that a checkpoint follows, which holds all of `lite`'s weights."""
-    if architecture.model == "lite":
-        pixels = keras.Input((None, None, 3), name="pixels")  # It trains at two sizes.
-        last_map = _lite(pixels, architecture, source, restoring)
-    elif architecture.model == "plus":
-        pixels = keras.Input((None, None, 3), name="pixels")
-        last_map = _plus(pixels, architecture, source)
-    else:
-        pixels = keras.Input((INPUT_SIDE, INPUT_SIDE, 3), name="pixels")
+    description = architecture.description
+    side = None if description.takes_any_size else architecture.input_side
+    pixels = keras.Input((side, side, 3), name="pixels")
+    if description.branches:
         last_map = FUSION_MODELS[architecture.model](Branches(pixels, architecture, source))
+    elif architecture.backbone == "convnext_tiny":
+        last_map = _convnext(pixels, architecture, source)
+    else:
+        last_map = _mobile(pixels, architecture, source, restoring)
     probabilities = layers.Softmax(dtype="float32", name="probabilities")(logits(last_map, classes))
     return keras.Model(pixels, probabilities, name=architecture.model)
 
@@ -39,7 +39,7 @@ def up_to(model: keras.Model, layer: str) -> keras.Model:
     return keras.Model(model.input, model.get_layer(layer).output, name=model.name)
 
 
-def _lite(
+def _mobile(
     pixels: KerasTensor, architecture: Architecture, source: WeightSource, restoring: bool
 ) -> KerasTensor:
     name = architecture.backbone
@@ -49,12 +49,13 @@ def _lite(
             load_timm_weights(backbone, source.weights(name))
     else:
         backbone = hub_backbone(name, source, name)
-    # One mean and deviation for all channels keeps each of the 256 levels exact in int8.
-    scale, offset = (1 / 255, 0) if architecture.unit_pixels else (1 / 58, -114 / 58)
+    own = None if architecture.unit_pixels else architecture.description.normalisation
+    mean, deviation = own or (0, 255)
+    scale, offset = 1 / deviation, -mean / deviation
     return backbone(layers.Rescaling(scale, offset, dtype="float32", name="normalise")(pixels))
 
 
-def _plus(pixels: KerasTensor, architecture: Architecture, source: WeightSource) -> KerasTensor:
+def _convnext(pixels: KerasTensor, architecture: Architecture, source: WeightSource) -> KerasTensor:
     load_convnext_weights(backbone := convnext_tiny(), source.weights(architecture.backbone))
     x = backbone(normaliser(architecture.backbone, "convnext", architecture.unit_pixels)(pixels))
     # ConvNeXt normalises after the average. This is linear, so the class maps stay exact.

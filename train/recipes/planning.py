@@ -5,27 +5,28 @@ from dataclasses import replace
 
 from edge_runtime.errors import EdgeDermError
 from train.checkpoints.run import Run
-from train.models.architecture import LITE_BACKBONES, PLUS_BACKBONES, RESNETS, Architecture
+from train.models.architecture import Architecture
+from train.models.descriptions import DESCRIPTIONS
 from train.recipes import Recipe
 from train.recipes.files import read_recipe
-
-_STUDENTS = ("lite", "fm6-fast")
 
 
 def plan_recipe(
     model: str, chosen: Sequence[str], starts: bool, taught: bool, **options: int | None
 ) -> Recipe:
-    if taught and model not in _STUDENTS:
-        raise EdgeDermError(f"--teacher: only {' and '.join(_STUDENTS)} learn from a teacher")
+    description = DESCRIPTIONS[model]
+    if taught and not description.takes_teacher:
+        students = (name for name, each in DESCRIPTIONS.items() if each.takes_teacher)
+        raise EdgeDermError(f"--teacher: only {' and '.join(students)} learn from a teacher")
     implied = ["default", *["fine-tune"] * starts, *["distil"] * taught]
     recipe = read_recipe(model, [*implied, *chosen])
     given = {name: value for name, value in options.items() if value is not None}
     if not recipe.epochs and "epochs" in given:  # The head is all that there is to train.
         given["head_epochs"] = given.pop("epochs")
     recipe = replace(recipe, **given)  # type: ignore[arg-type]
-    if not recipe.epochs and (model in (*_STUDENTS, "plus") or recipe.joint):
+    if not recipe.epochs and (description.trains == "whole" or recipe.joint):
         raise EdgeDermError(f"--recipe: {model} is trained whole here, so epochs must be 1 or more")
-    if recipe.small_share and (model not in ("lite", "plus") or taught):
+    if recipe.small_share and (not description.takes_any_size or taught):
         raise EdgeDermError("--recipe: small_share is only for lite and plus with no teacher")
     return recipe
 
@@ -33,18 +34,20 @@ def plan_recipe(
 def plan_architecture(
     model: str, backbone: str | None, recipe: Recipe, start: Run | None
 ) -> Architecture:
-    choices = {"lite": LITE_BACKBONES, "plus": PLUS_BACKBONES}.get(model, RESNETS)
+    description = DESCRIPTIONS[model]
+    choices, original = description.backbones, description.stands_in_for
     if backbone not in (None, *choices):
         raise EdgeDermError(f"--backbone {backbone}: {model} takes {', '.join(choices)}")
-    vit_blocks = (recipe.full_vit_blocks, recipe.pooled_vit_blocks) if model == "fm6-fast" else ()
+    vit_blocks = (recipe.full_vit_blocks, recipe.pooled_vit_blocks) if original else ()
     if start is None:
-        return Architecture(model, backbone or choices[0], False, recipe.unit_pixels, vit_blocks)
+        options = (recipe.unit_pixels, vit_blocks, description.input_side)
+        return Architecture(model, backbone or choices[0], False, *options)
     before = start.architecture
-    if before.backbone not in choices or (model == "fm6-fast" and before.model != "fm6"):
+    if before.backbone not in choices or original not in (None, before.model):
         raise EdgeDermError(f"--from: {model} cannot start from {before.model}")
     if backbone not in (None, before.backbone):
         raise EdgeDermError(f"--backbone {backbone}: the model in --from has {before.backbone}")
     if recipe.unit_pixels and not before.unit_pixels:
         raise EdgeDermError("--recipe: the model in --from was not trained with unit_pixels")
-    folded = before.folded and model in ("fm6", "fm6-fast")
+    folded = before.folded and description.folds_head
     return replace(before, model=model, folded=folded, vit_blocks=vit_blocks)

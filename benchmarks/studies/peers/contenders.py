@@ -15,7 +15,6 @@ from edge_runtime import Classifier
 from edge_runtime.datasets.metrics import Probabilities
 from edge_runtime.model_file import graph_identity, read_info
 from edge_runtime.model_file.store import cache_key
-from train.models.architecture import INPUT_SIDE
 
 
 class Answer(NamedTuple):
@@ -69,7 +68,7 @@ class Peer:
 
     def load(self, source: Source, threads: int) -> Answerer:
         arguments: Any = (source.kept(self.file), threads) if self.file else (source.network,)
-        run, size = self.runtime(*arguments), (INPUT_SIDE, INPUT_SIDE)
+        run, size = self.runtime(*arguments), (source.side, source.side)
 
         def answer(photo: Path) -> Answer:
             with Image.open(photo) as image:

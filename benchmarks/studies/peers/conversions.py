@@ -11,7 +11,6 @@ from unittest.mock import patch
 
 from benchmarks.studies.peers.source import Source
 from edge_runtime.support.files import replacing
-from train.models.architecture import INPUT_SIDE
 
 FLOAT_ONNX = "float.onnx"
 ONNX_INPUT = "pixels:0"
@@ -27,7 +26,7 @@ def _litert(form: str, source: Source, path: Path) -> None:
     import keras
     import tensorflow as tf
 
-    pixels = keras.Input((INPUT_SIDE, INPUT_SIDE, 3))
+    pixels = keras.Input((source.side, source.side, 3))
     model = keras.Model(pixels, source.network(pixels))
     converter = tf.lite.TFLiteConverter.from_keras_model(model)
     if form != "float":
@@ -49,7 +48,7 @@ def _onnx_float(source: Source, path: Path) -> None:
         return features * (tf.math.erf(features / 2**0.5) + 1) * 0.5
 
     network = source.network
-    pixels = [tf.TensorSpec((1, INPUT_SIDE, INPUT_SIDE, 3), name="pixels")]
+    pixels = [tf.TensorSpec((1, source.side, source.side, 3), name="pixels")]
     function = tf.function(lambda x: network(x, training=False), pixels, autograph=False)
     with patch.object(tf.nn, "gelu", gelu_by_erf):
         frozen = convert_variables_to_constants_v2(function.get_concrete_function())

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from benchmarks.studies.peers.conversions import ONNX_INPUT
 from benchmarks.studies.peers.source import Batch
 from edge_runtime.datasets.metrics import Probabilities
-from train.models.architecture import INPUT_SIDE
 
 if TYPE_CHECKING:
     import keras
@@ -46,7 +45,7 @@ def openvino(path: Path, threads: int) -> Run:
     core = Core()
     parts = path.read_bytes().split(b"\0", 1) if path.suffix == ".openvino" else [path]
     model = core.read_model(*parts)
-    model.reshape([1, INPUT_SIDE, INPUT_SIDE, 3])
+    model.reshape([1, *(size.get_length() for size in model.input().partial_shape[1:])])
     settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda batch: request.infer([batch], share_inputs=True)[0][0]
@@ -76,7 +75,7 @@ def gradient_tape(network: "keras.Model") -> Callable[[Batch], list[Any]]:
     average, logits = network.get_layer("average"), network.get_layer("logits")
     body = keras.Model(network.input, average.input)
 
-    @tf.function(input_signature=[tf.TensorSpec((1, INPUT_SIDE, INPUT_SIDE, 3))], autograph=False)
+    @tf.function(autograph=False)
     def explained(batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         last_map = body(batch, training=False)
         with tf.GradientTape() as tape:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.photo import prepare
 from train.checkpoints.locations import checkpoint_path
-from train.models.architecture import INPUT_SIDE
+from train.models.descriptions import DESCRIPTIONS
 
 if TYPE_CHECKING:
     import keras
@@ -34,12 +34,16 @@ class Source:
 
         return Checkpoint.load(self.checkpoint).network(self.backbones)
 
+    @property
+    def side(self) -> int:
+        return DESCRIPTIONS[self.name].input_side
+
     def kept(self, file: str) -> Path:
         """The name changes with the weights, so that no stale file is timed."""
         return self.keep / f"{self.name}-{self._digest}-{len(self.calibration)}-{file}"
 
     def batches(self) -> Iterator[Batch]:
-        return (prepare(path, INPUT_SIDE)[None].astype(np.float32) for path in self.calibration)
+        return (prepare(path, self.side)[None].astype(np.float32) for path in self.calibration)
 
     @cached_property
     def _digest(self) -> str:

@@ -1,9 +1,9 @@
 """Read uploads. A large one waits in a nameless temporary file, not in memory."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import IO, Any
 
 from pydantic import ValidationError
 from python_multipart.exceptions import FormParserError
@@ -15,14 +15,12 @@ from edge_runtime.kiosk.forms import Details
 from edge_runtime.kiosk.server.failures import invalid
 from edge_runtime.kiosk.settings import MAX_PHOTOS
 
-Reader = Callable[[], bytes]
-
 _IN_MEMORY_BYTES = 1 << 20
 _FILE = {"type": "string", "format": "binary"}
 
 
 @asynccontextmanager
-async def one_photo(request: Request) -> AsyncIterator[Reader]:
+async def one_photo(request: Request) -> AsyncIterator[IO[bytes]]:
     """The whole body, or the only file of a form."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with _form(request) as form:
@@ -33,12 +31,11 @@ async def one_photo(request: Request) -> AsyncIterator[Reader]:
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
         async for chunk in request.stream():
             file.write(chunk)
-        file.seek(0)
-        yield file.read
+        yield file
 
 
 @asynccontextmanager
-async def submission(request: Request) -> AsyncIterator[tuple[Details, list[Reader]]]:
+async def submission(request: Request) -> AsyncIterator[tuple[Details, list[IO[bytes]]]]:
     async with _form(request) as form:
         texts = [
             (name, text) for name, text in form.multi_items() if isinstance(text, str) and text
@@ -85,5 +82,5 @@ async def _form(request: Request) -> AsyncIterator[FormData]:
         await form.close()
 
 
-def _files(form: FormData) -> list[Reader]:
-    return [value.file.read for _, value in form.multi_items() if not isinstance(value, str)]
+def _files(form: FormData) -> list[IO[bytes]]:
+    return [value.file for _, value in form.multi_items() if not isinstance(value, str)]

@@ -4,7 +4,7 @@ import asyncio
 import base64
 from functools import partial
 from math import ceil
-from typing import Annotated, Literal
+from typing import IO, Annotated, Literal
 
 import anyio
 from fastapi import APIRouter, Header, Request, Response
@@ -65,10 +65,10 @@ async def predict(request: Request) -> Response:
     """Classify one photo. Nothing is stored."""
     await submitter(request)
     station = station_of(request)
-    async with bodies.one_photo(request) as read:
+    async with bodies.one_photo(request) as photo:
         try:
             with anyio.fail_after(station.settings.model_seconds):
-                prediction = await asyncio.wrap_future(station.model.submit(read))
+                prediction = await asyncio.wrap_future(station.model.submit(photo))
         except PhotoError as error:
             raise RefusedError(422, "unreadable", cause=error.cause) from error
         except TimeoutError:
@@ -80,9 +80,9 @@ async def predict(request: Request) -> Response:
 async def check(request: Request) -> Checked:
     """Say whether a photo is good enough, and nothing of what it shows. Nothing is stored."""
     await submitter(request)
-    async with bodies.one_photo(request) as read:
+    async with bodies.one_photo(request) as photo:
         limiter = request.app.state.decoders
-        return await anyio.to_thread.run_sync(_checked, station_of(request), read, limiter=limiter)
+        return await anyio.to_thread.run_sync(_checked, station_of(request), photo, limiter=limiter)
 
 
 @router.post(
@@ -130,12 +130,11 @@ def health(request: Request, response: Response) -> Health:
     )
 
 
-def _checked(station: Station, read: bodies.Reader) -> Checked:
-    content = read()
+def _checked(station: Station, photo: IO[bytes]) -> Checked:
     try:
-        preview = base64.b64encode(uploads.preview(content)).decode()
+        preview = base64.b64encode(uploads.preview(photo)).decode()
     except PhotoError as error:
         raise RefusedError(422, "unreadable", cause=error.cause) from error
-    prediction = station.model.attempt(content)
+    prediction = station.model.attempt(photo)
     flags = list(prediction.flags) if prediction else []
     return Checked(flags=flags, preview=f"data:image/jpeg;base64,{preview}")

@@ -1,7 +1,5 @@
 """Each peer's conversion and runtime, on a tiny network, and the standings."""
 
-from importlib.util import find_spec
-
 import numpy as np
 import pytest
 
@@ -30,8 +28,6 @@ def source(example, tmp_path_factory):
 
 @pytest.mark.parametrize("peer", PEERS, ids=lambda peer: peer.title)
 def test_a_peer_gives_the_networks_answer(source, example, peer):
-    if peer.title.startswith(("ONNX", "OpenVINO")) and not find_spec("nncf"):
-        pytest.skip("needs the `peers` extra")
     if peer.file:
         convert(source, peer.file)
     expected = np.asarray(source.network(next(source.batches())))[0]

@@ -45,7 +45,7 @@ def test_the_benchmarks_run_from_the_command_line(edge_derm, example, tmp_path):
         "memory", "--model", "lite", "--keep", tmp_path, "--scale", 0.002
     )
     assert ({row[-3] for row in rows[1:]}, false_webp[-3]) == ({"3"}, "0")
-    assert " ".join(kiosk[7:11]) == "took 24 of 27"
+    assert " ".join(kiosk[7:11]) == "took 27 of 30"
     # The paper that defines MobileNetV3-Large gives 219 million, with a head of 1,000 classes.
     assert float(run("estimates", "lite-int8")[1][1]) == pytest.approx(0.219, abs=0.012)
 

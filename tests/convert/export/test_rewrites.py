@@ -44,7 +44,7 @@ def expected(fm6, small_backbones, images):
 @pytest.fixture(scope="module")
 def plain_graph(fm6, small_backbones):
     """After the folding and the layers' rewrites, and before the graph's."""
-    graph = Graph.from_bytes(converted(folded(fm6).network(small_backbones)))
+    graph = Graph.from_bytes(converted(folded(fm6).network(small_backbones), 224))
     name_blocks(graph)
     return graph
 
@@ -99,7 +99,7 @@ def test_fm5s_upsampling_is_exact_and_stays_on_xnnpack(images, tmp_path):
     network = keras.Model(pixels, logits(keras.layers.UpSampling2D(2)(coarse), 7))
     network.get_layer("logits").kernel.assign(np.random.default_rng(0).normal(0, 0.01, (4, 7)))
     expected = keras_answer(network, images[0])
-    (path := tmp_path / "m.tflite").write_bytes(converted(network))
+    (path := tmp_path / "m.tflite").write_bytes(converted(network, 224))
     assert_gives(path.read_bytes(), images[0], expected)
     assert delegation_of(path).left_out == ["CAST"]
 

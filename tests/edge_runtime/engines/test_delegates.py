@@ -8,7 +8,7 @@ import pytest
 
 from edge_runtime import Classifier, ModelError
 from edge_runtime.engines import auto_delegate, backends, hardware, trial
-from edge_runtime.engines.backends import Job
+from edge_runtime.engines.runtimes import Job
 from edge_runtime.engines.trial import Trial
 
 INFER = ("infer", "--model", "lite")

@@ -22,6 +22,7 @@ from edge_runtime.errors import CheckFailedError
 from edge_runtime.model_file import read_info, read_split, write_model
 from edge_runtime.model_file.self_test import SelfTest, pattern
 from edge_runtime.photo import prepare
+from train.evaluation.outcomes import Outcomes
 
 TENSORRT, CUDA, CPU = onnx_runtime.PROVIDERS.values()
 
@@ -161,7 +162,10 @@ def test_weights_beyond_float16_are_not_written(classifier, tmp_path):
 
 def test_the_gate_scores_the_file_and_can_refuse_it(source, synthetic_data, tmp_path, monkeypatch):
     samples = read_dataset(synthetic_data).samples[::3]
-    write_onnx(source, "fp16", tmp_path / "good.onnx", samples)
+    info = read_info(source)
+    scores = writer.classify_samples(Classifier(source), samples)
+    before = Outcomes.of(samples, scores, info.labels, info.malignant)
+    write_onnx(source, "fp16", tmp_path / "good.onnx", samples, before)
     measured = read_info(tmp_path / "good.onnx").measured
     assert (measured["images"], measured["agreement"]) == (len(samples), 1)
 
@@ -170,7 +174,7 @@ def test_the_gate_scores_the_file_and_can_refuse_it(source, synthetic_data, tmp_
 
     monkeypatch.setattr(writer, "classify_samples", classify)
     with pytest.raises(CheckFailedError, match="the top class agrees with float on 0"):
-        write_onnx(source, "fp16", tmp_path / "bad.onnx", samples)
+        write_onnx(source, "fp16", tmp_path / "bad.onnx", samples, before)
     assert not (tmp_path / "bad.onnx").exists()
 
 

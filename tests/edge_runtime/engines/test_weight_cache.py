@@ -6,14 +6,14 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from edge_runtime import Classifier
-from edge_runtime.engines import backends, hardware
+from edge_runtime.engines import hardware, runtimes
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """The cache's folder, with `lite` counted as a large model."""
     monkeypatch.setenv("EDGE_DERM_HOME", str(tmp_path / "store"))
-    monkeypatch.setattr(backends, "_SMALL_MODEL_BYTES", 0)
+    monkeypatch.setattr(runtimes, "_SMALL_MODEL_BYTES", 0)
     return tmp_path / "store/packed"
 
 

@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from edge_runtime import Classifier, EdgeDermError, ModelError
+from edge_runtime.cli.figures import FigureWriter
+from edge_runtime.cli.results import answered
 from edge_runtime.companion import companion_path, open_companion
 from edge_runtime.explanation import Explainer
 from edge_runtime.explanation.regions import Masker, detail_of, featureless, regions_of
 from edge_runtime.explanation.shapley import explain_regions, shapley_values
-from edge_runtime.photo import prepare
+from edge_runtime.photo import prepare, sources
 from train.data import distortions
 from train.synthetic import draw_lesion
 
@@ -111,3 +113,18 @@ def test_both_methods_make_one_figure_and_a_refused_photo_none(edge_derm, exampl
     with Image.open(tmp_path / "lesion.shap.png") as figure:
         assert figure.size == (2 * 600 + 8, 2 * 522 + 8)
     assert len(edge_derm(*INFER, ".", "--json", cwd=tmp_path).lines) == 1, "a figure is no photo"
+
+
+def test_a_photo_is_decoded_once_for_its_answer_and_both_explanations(
+    example, tmp_path, monkeypatch
+):
+    opened = []
+    monkeypatch.setattr(
+        sources, "decoded", lambda *call, real=sources.decoded: opened.append(1) or real(*call)
+    )
+    classifier = Classifier("lite")
+    writer = FigureWriter(
+        [classifier], "gradcam,shap", tmp_path, label=None, companion=True, budget=64, seed=0
+    )
+    (result,) = writer.added_to(answered(classifier, [str(example)], writer.keeping))
+    assert (len(opened), result.extra["shap"]) == (1, str(tmp_path / "lesion.shap.png"))

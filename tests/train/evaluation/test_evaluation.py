@@ -16,8 +16,8 @@ from playwright.sync_api import sync_playwright
 from edge_runtime import Classifier
 from edge_runtime.datasets import Split, read_dataset
 from edge_runtime.datasets.metrics import softmax
+from edge_runtime.explanation.colours import under_heat
 from edge_runtime.model_file import write_model
-from edge_runtime.overlay import under_heat
 from edge_runtime.photo import read_upright
 from train.evaluation.models import open_model
 from train.evaluation.page.gallery import error_card

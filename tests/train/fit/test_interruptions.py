@@ -120,8 +120,9 @@ def spoil_batches_from(first_step, monkeypatch):
     at = Batches.at
 
     def spoiled(batches, step):
-        each, shared = at(batches, step)
-        return {**each, "inputs": each["inputs"] * (np.nan if step >= first_step else 1)}, shared
+        batch = at(batches, step)
+        inputs = batch.rows.inputs * (np.nan if step >= first_step else 1)
+        return batch._replace(rows=batch.rows._replace(inputs=inputs))
 
     monkeypatch.setattr(Batches, "at", spoiled)
 

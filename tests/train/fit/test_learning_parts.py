@@ -36,8 +36,8 @@ def batch_of(inputs, truth, recipe, step=0, sources=None):
 
 
 def views(images, recipe, step):
-    each, shared = batch_of(images, np.zeros(len(images), int), recipe, step)
-    return np.array(apply_changes(each["inputs"], each, shared["grain"]))
+    each, _, grain = batch_of(images, np.zeros(len(images), int), recipe, step)
+    return np.array(apply_changes(each.inputs, each.changes, grain))
 
 
 @pytest.mark.parametrize(("step", "side"), [(1, 160), (20, 224)])
@@ -55,9 +55,11 @@ def test_augmentation_is_seeded_and_keeps_the_lesion_in_view(step, side):
 def test_a_warp_is_keras_own_with_mirrored_edges(side):
     random = np.random.default_rng(side)
     images = random.integers(0, 256, (8, 224, 224, 3), np.uint8)
-    changes = draw_changes(random, 8, Recipe(change_chance=1.0, rotation=180.0, crop=1.0), side)
+    changes = draw_changes(
+        random, 8, Recipe(change_chance=1.0, rotation=180.0, crop=1.0), 224, side
+    )
     expected = keras.ops.image.affine_transform(
-        images.astype(np.float32), changes["warp"], "bilinear", "reflect"
+        images.astype(np.float32), changes.warp, "bilinear", "reflect"
     )
     gaps = np.abs(warped(images, changes, side) - expected[:, :side, :side])
     assert np.mean(gaps < 0.1) > 0.97  # The rest lie within a pixel of an edge.
@@ -72,9 +74,9 @@ def test_vignettes_darken_the_corners_and_spare_the_middle():
 def test_a_clean_teacher_is_given_the_images_before_compression():
     images = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8).repeat(32, 0)
     recipe = Recipe(batch_size=32, jpeg=0.5, clean_teacher=True)
-    each, _ = batch_of(images, np.zeros(32, np.int64), recipe)
-    assert np.array_equal(each["originals"], images)
-    assert 8 <= (each["inputs"] != images).any((1, 2, 3)).sum() <= 24
+    each, *_ = batch_of(images, np.zeros(32, np.int64), recipe)
+    assert np.array_equal(each.originals, images)
+    assert 8 <= (each.inputs != images).any((1, 2, 3)).sum() <= 24
 
 
 def test_with_every_change_off_a_view_is_the_image_or_a_mirror_of_it():
@@ -91,18 +93,18 @@ def test_with_every_change_off_a_view_is_the_image_or_a_mirror_of_it():
 @pytest.mark.parametrize(("power", "rare_share"), [(1, 0.1), (0.5, 0.25), (0, 0.5)])
 def test_classes_are_drawn_by_a_power_of_their_size(power, rare_share):
     recipe = Recipe(batch_size=5000, sampling_power=power, logit_adjustment=1.0)
-    each, _ = batch_of(np.zeros((5000, 1)), (np.arange(5000) < 500).astype(int), recipe)
-    assert each["possible"][:, 1].mean() == pytest.approx(rare_share, abs=0.02)
-    assert np.exp(each["offsets"][0]) == pytest.approx([1 - rare_share, rare_share])
+    each, *_ = batch_of(np.zeros((5000, 1)), (np.arange(5000) < 500).astype(int), recipe)
+    assert each.possible[:, 1].mean() == pytest.approx(rare_share, abs=0.02)
+    assert np.exp(each.offsets[0]) == pytest.approx([1 - rare_share, rare_share])
 
 
 def test_each_source_s_own_mix_of_classes_is_added_to_its_logits():
     truth, sources = np.repeat([0, 0, 1], [600, 100, 300]), np.repeat([0, 1], [600, 400])
     recipe = Recipe(batch_size=200, by_source=True, logit_adjustment=1.0)
-    each, _ = batch_of(sources[:, None], truth, recipe, sources=sources)
-    shares = np.exp(each["offsets"][:, 1])
-    assert shares[each["inputs"][:, 0] == 0] == pytest.approx(0.25 * 0.3)
-    assert shares[each["inputs"][:, 0] == 1] == pytest.approx(0.75 * 0.75 + 0.25 * 0.3)
+    each, *_ = batch_of(sources[:, None], truth, recipe, sources=sources)
+    shares = np.exp(each.offsets[:, 1])
+    assert shares[each.inputs[:, 0] == 0] == pytest.approx(0.25 * 0.3)
+    assert shares[each.inputs[:, 0] == 1] == pytest.approx(0.75 * 0.75 + 0.25 * 0.3)
 
 
 def test_an_image_known_only_as_benign_costs_the_malignant_share():
@@ -110,10 +112,10 @@ def test_an_image_known_only_as_benign_costs_the_malignant_share():
     model = keras.Model(rows, logits(rows, 3))
     model.get_layer("logits").bias.assign(np.log([0.5, 0.3, 0.2]))
     truth = np.array([0, 1, 2, *[ONLY_BENIGN] * 5])
-    each, shared = batch_of(np.zeros((8, 1, 1, 1), np.float32), truth, Recipe())
-    assert [1, 1, 0] in each["possible"].tolist()
-    loss = Learner(model, None, Recipe(), open_backend()).learn(each, shared, step=0, steps=1)
-    assert float(loss) == pytest.approx(-np.log(each["possible"] @ [0.5, 0.3, 0.2]).mean())
+    each, *_ = batch = batch_of(np.zeros((8, 1, 1, 1), np.float32), truth, Recipe())
+    assert [1, 1, 0] in each.possible.tolist()
+    loss = Learner(model, None, Recipe(), open_backend()).learn(batch, step=0, steps=1)
+    assert float(loss) == pytest.approx(-np.log(each.possible @ [0.5, 0.3, 0.2]).mean())
 
 
 def test_the_mosaic_tiles_two_maps_and_untiling_puts_each_cell_back():
@@ -165,7 +167,7 @@ def test_one_step_replaces_the_first_batch_statistics():
     model = keras.Model(rows, logits(normalised, 2))
     batch = batch_of(np.full((8, 1, 1, 2), 30, np.float32), np.arange(8) % 2, Recipe())
     learner = Learner(model, None, Recipe(), open_backend())
-    learner.learn(*batch, step=0, steps=1)
+    learner.learn(batch, step=0, steps=1)
     assert learner.weights()["norm/moving_mean"] == pytest.approx([30, 30])
     assert learner.weights()["norm/moving_variance"] == pytest.approx([0, 0], abs=1e-4)
 

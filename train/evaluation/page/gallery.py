@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from PIL import Image
 
-from edge_runtime.overlay import under_heat
+from edge_runtime.explanation.colours import under_heat
 from edge_runtime.photo import read_upright
 from train.evaluation.models import ClassMaps
 from train.evaluation.page.markup import tag

@@ -1,0 +1,130 @@
+"""`convert_model`: all that `edge-derm convert` does for a .tflite or .onnx file."""
+
+import math
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from convert.quantise.recipes import CHOICES, FILE_SUFFIXES, Form, Target
+from edge_runtime.companion import companion_path, needs_companion
+from edge_runtime.errors import DataError, EdgeDermError
+from edge_runtime.model_file import ModelInfo, read_info
+from edge_runtime.model_file.store import (
+    DEFAULT_MODEL,
+    REBUILT_MODELS,
+    RELEASED_MODELS,
+    user_folder,
+)
+from edge_runtime.photo import prepare
+from edge_runtime.photo.folders import files_under, is_photo
+from edge_runtime.support.extras import require_extra
+from edge_runtime.support.files import replacing
+from train.checkpoints.locations import CHECKPOINT_FILE, checkpoint_path
+from train.cli import read_and_report
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Converted:
+    path: Path
+    companion: Path | None
+    """The float file beside it, for exact maps."""
+    info: ModelInfo
+    is_replay: bool
+    """Whether it was rebuilt from a released model's record, and not checked on data."""
+
+
+def convert_model(
+    model: PathLike,
+    *,
+    quantize: Form | None = None,
+    file_format: Literal["tflite", "onnx"] = "tflite",
+    data: Sequence[PathLike] = (),
+    out: PathLike = ".",
+    backbones: PathLike | None = None,
+    integer_only: bool = False,
+    noise_budget: float | None = None,
+    in_scope: PathLike | None = None,
+    out_of_scope: PathLike | None = None,
+) -> Converted:
+    """Write a checked model file for a run's folder or a released model's name.
+
+    The arguments are the command's options. Raises `EdgeDermError`, and then writes nothing.
+    """
+    model, is_onnx = os.fspath(model), file_format == "onnx"
+    form = quantize or ("fp16" if is_onnx else "int8")
+    _check_options(form, is_onnx, integer_only, noise_budget)
+    source = checkpoint_path(model)
+    inside, outside = _photos_in(in_scope), _photos_in(out_of_scope)
+    require_extra("train", "convert")
+    if is_onnx:
+        require_extra("onnx", "--format onnx")
+    Path(out).mkdir(parents=True, exist_ok=True)
+    from train.checkpoints.checkpoint import Checkpoint
+
+    checkpoint = Checkpoint.load(model)
+    folders = [*map(Path, data)] or checkpoint.data_paths
+    is_customised = integer_only or noise_budget is not None or inside or outside
+    if not folders and (is_customised or model not in RELEASED_MODELS):
+        raise DataError(f"{source}: give --data, the images that it was trained on")
+    from convert.pipeline import convert_checkpoint  # It loads TensorFlow.
+    from convert.record import Record, record_path
+    from convert.safeguards.feature_checks import ScopeExamples
+
+    evidence = read_and_report(*folders) if folders else Record.load(record_path(model))
+    examples, weights = ScopeExamples(inside, outside), Path(backbones) if backbones else None
+    name = source.resolve().parent.name if source.name == CHECKPOINT_FILE else source.stem
+    target: Target = "integer" if integer_only else form
+    path = Path(out, f"{name}-{FILE_SUFFIXES[target]}.{file_format}")
+    if is_onnx:
+        from convert.to_onnx.pipeline import convert_to_onnx
+
+        convert_to_onnx(checkpoint, form, evidence, path, weights, examples)
+    else:
+        convert_checkpoint(checkpoint, target, evidence, path, weights, noise_budget, examples)
+
+    info = read_info(path)
+    companion = companion_path(path) if needs_companion(info, path) else None
+    if not is_onnx:
+        _keep_in_the_store(model, path, companion)
+    return Converted(path, companion, info, is_replay=not folders)
+
+
+def _check_options(form: Form, is_onnx: bool, integer_only: bool, budget: float | None) -> None:
+    if is_onnx and (integer_only or form in CHOICES):
+        raise EdgeDermError(
+            "--format onnx goes with --quantize fp16 or none: "
+            "TensorRT takes neither dynamic nor asymmetric int8"
+        )
+    if integer_only and form != "int8":
+        raise EdgeDermError(f"--integer-only goes with --quantize int8, not {form}")
+    if budget is not None and (integer_only or form not in CHOICES):
+        raise EdgeDermError("--noise-budget goes with the int8 and dynamic forms only")
+    if budget is not None and not math.isfinite(budget):
+        raise EdgeDermError(f"--noise-budget must be a number, not {budget}")
+
+
+def _photos_in(folder: PathLike | None) -> list[Path]:
+    """Read now, so that a bad one is found before the long work."""
+    if folder is None:
+        return []
+    photos = [Path(path) for path in files_under(os.fspath(folder)) if is_photo(path)]
+    if not photos:
+        raise DataError(f"{folder}: the folder holds no photos")
+    for photo in photos:
+        prepare(photo, 8)
+    return photos
+
+
+def _keep_in_the_store(model: str, path: Path, companion: Path | None) -> None:
+    """What a released model needs and the package has no room for."""
+    kept = [path] if model in REBUILT_MODELS else []
+    if companion and model in (DEFAULT_MODEL, *REBUILT_MODELS):
+        kept.append(companion)
+    for file in kept:
+        with replacing(user_folder() / file.name) as scratch:
+            shutil.copyfile(file, scratch)
