@@ -24,7 +24,7 @@ _LABEL_COLUMNS = ("dx", "label", "diagnosis", "class", "diagnostic")
 # An export from the ISIC Archive narrows the diagnosis down from column to column.
 _ARCHIVE_COLUMNS = tuple(f"diagnosis{level}" for level in range(5, 0, -1))
 # PAD-UFES-20 is all phone photos, and has no column that says so.
-_PAD_UFES_COLUMNS = {"imgid", "diagnostic", "biopsed"}
+_PAD_UFES_COLUMNS = {"imgid", "diagnostic"}
 _LESION_COLUMN = "lesionid"
 _PATIENT_COLUMN = "patientid"
 _TWIN_COLUMN = "samelesionas"

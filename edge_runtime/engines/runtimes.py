@@ -14,9 +14,10 @@ from edge_runtime.engines.litert import HAS_COMPILED_MODEL, RUNTIME, AnyEngine, 
 from edge_runtime.errors import DelegateError
 from edge_runtime.model_file import file_format
 
-# Up to this size a copy of the model for each thread costs little, and beats sharing one,
-# and packing its weights is quicker than checking a cache of them.
+# Up to this size a copy of the model for each thread costs little, and beats sharing one.
 _SMALL_MODEL_BYTES = 20_000_000
+# Below this size, packing a model's weights is as quick as checking a cache of them.
+_CACHED_FROM_BYTES = 50_000_000
 _LIBRARY_SUFFIXES = {".so", ".dylib", ".dll"}
 
 
@@ -84,7 +85,7 @@ def _open_litert(backend: str, job: Job) -> AnyEngine:
 
 
 def _with_cached_weights(job: Job) -> AnyEngine | None:
-    if not (job.cache and job.is_large and HAS_COMPILED_MODEL):
+    if not (job.cache and HAS_COMPILED_MODEL and job.path.stat().st_size > _CACHED_FROM_BYTES):
         return None
     from edge_runtime.engines.litert_compiled import CompiledEngine
     from edge_runtime.engines.weight_cache import with_packed_weights

@@ -180,7 +180,7 @@ def test_the_default_model_takes_close_ups_and_the_exports_say_which_is_which(st
         ">Hold the dermatoscope"
         in start(store=kiosk.store.folder.with_name("b")).guest.get("/").text
     )
-    close_up = real_data / "pad_ufes_20/images/PAT_46_881_939.jpg"
+    (close_up,) = real_data.glob("milk10k_sample/images/*/ISIC_8149219.jpg")
     dermoscopy = real_data / "full_size/ISIC_0024310.jpg"
     number = kiosk.guest.submit(close_up.read_bytes(), dermoscopy.read_bytes()).json()["number"]
     clinician, path = kiosk.staff(), f"/api/cases/{number}"

@@ -161,7 +161,8 @@ def joined(first, second):
 
 
 def test_routine_is_set_by_the_hardest_source_of_each_type():
-    easy, hard = outcomes(9000, 0, separation=(4, 4, 4)), outcomes(1000, 1, sureness=2)
+    easy, hard = outcomes(9000, 0), outcomes(1000, 1)
+    hard = replace(hard, probabilities=softmax(np.log(hard.probabilities) + np.array([0, 0, 2])))
     both = joined(easy, hard)
     samples = samples_from((9000, "easy", "dermoscopy"), (1000, "hard", "dermoscopy"))
 

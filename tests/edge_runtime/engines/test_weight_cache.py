@@ -13,7 +13,7 @@ from edge_runtime.engines import hardware, runtimes
 def folder(tmp_path, monkeypatch):
     """The cache's folder, with `lite` counted as a large model."""
     monkeypatch.setenv("EDGE_DERM_HOME", str(tmp_path / "store"))
-    monkeypatch.setattr(runtimes, "_SMALL_MODEL_BYTES", 0)
+    monkeypatch.setattr(runtimes, "_CACHED_FROM_BYTES", 0)
     return tmp_path / "store/packed"
 
 
