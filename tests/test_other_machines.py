@@ -147,7 +147,7 @@ def test_infer_runs_on_tflite_runtime_as_in_termux(edge_derm, tools, classifier,
     assert_same_answers(output_of(program, *INFER, *photos), classifier, photos, 0.05)
     report = {
         row["subject"]: row
-        for row in map(json.loads, output_of(program, "doctor", "--json").splitlines())
+        for row in map(json.loads, output_of(program, "doctor", *INFER[1:]).splitlines())
     }
     assert "tflite_runtime 2.14" in report["runtime"]["detail"]
     assert "it needs ai-edge-litert" in report["delegate gpu"]["detail"]

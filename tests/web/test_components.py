@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import edge_runtime
+from edge_runtime.explanation.colours import SIGNED
 from benchmarks.studies.browser import serving
 
 PAGE = """<!doctype html><html lang="de">
@@ -59,7 +60,7 @@ def test_the_differential_is_ranked_marked_and_never_certain(page):
     assert fill["width"] / bar["width"] == pytest.approx(0.25, abs=0.005)
 
 
-def test_signed_heat_is_purple_below_zero_orange_above_and_clear_between(page):
+def test_signed_heat_is_blue_below_zero_orange_above_and_clear_between(page):
     script = """(heat) => {
       const words = { photo: "", opacity: "opacity", low: "", legend: "", high: "" };
       const grid = [[-2, 0, 0, 2], [0, 0, 0, 0]];
@@ -69,7 +70,8 @@ def test_signed_heat_is_purple_below_zero_orange_above_and_clear_between(page):
       return [colour(0, 0), colour(last, 0), colour(0, last)[3], layer.style.opacity];
     }"""
     below, above, cover_at_zero, _ = page.eval_on_selector("derm-heat", script)
-    assert (below, above) == ([84, 39, 136, 255], [230, 97, 1, 255])
+    assert (below, above) == ([*SIGNED[0], 255], [*SIGNED[-1], 255])
+    assert below[2] > below[0] and above[0] > above[2]
     assert cover_at_zero < 20
     page.get_by_label("opacity").fill("20")
     assert page.eval_on_selector("derm-heat", script)[3] == "0.2"

@@ -20,7 +20,7 @@ def contents(root):
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in files}
 
 
-def test_the_command_needs_no_node_and_no_tensorflow_and_repeats_itself(site, tmp_path):
+def test_the_command_needs_no_node_and_no_tensorflow_and_repeats_itself(tmp_path):
     script = (
         "import sys; sys.modules['tensorflow'] = sys.modules['keras'] = None\n"
         "from edge_runtime.cli.app import main; main(['convert', '--format', 'web'])"
@@ -29,11 +29,12 @@ def test_the_command_needs_no_node_and_no_tensorflow_and_repeats_itself(site, tm
     said = subprocess.check_output(
         [sys.executable, "-c", script], cwd=tmp_path, env=without_programs, text=True
     )
-    assert [path.name for path in tmp_path.iterdir()] == ["lite-int8-web"]
-    assert "http.server 8224 --bind 127.0.0.1 --directory lite-int8-web" in said
-    written = contents(tmp_path / "lite-int8-web")
-    assert written["model.tflite"] == find_model("lite").read_bytes()
-    assert written == contents(site)
+    assert [path.name for path in tmp_path.iterdir()] == ["plus-int8-web"]
+    assert "http.server 8224 --bind 127.0.0.1 --directory plus-int8-web" in said
+    written = contents(tmp_path / "plus-int8-web")
+    assert written["model.tflite"] == find_model("plus").read_bytes()
+    write_site("plus", tmp_path / "again")
+    assert written == contents(tmp_path / "again/plus-int8-web")
 
 
 def test_an_earlier_site_is_replaced_whole(tmp_path):

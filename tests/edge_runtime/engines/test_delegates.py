@@ -212,7 +212,7 @@ def report(done):
 
 
 def test_doctor_names_what_works_and_fixes_what_does_not(edge_derm, swiftshader, store):
-    done = edge_derm("doctor", "--json")
+    done = edge_derm("doctor", "--json", "--model", "lite")
     rows = report(done)
     assert (done.status, done.err) == (0, "")
     assert {"board", "cpu", "cpu features", "runtime", "camera"} <= set(rows)
