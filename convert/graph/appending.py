@@ -22,7 +22,7 @@ _DEFAULT_OPTIONS = {
 def appended(
     graph: Graph, kind: str, inputs: list[Tensor], shape: tuple[int, ...] = (), options: Any = None
 ) -> Tensor:
-    result = Tensor(shape or inputs[0].shape, name=f"graft:{kind.lower()}{len(graph.operators)}")
+    result = Tensor(shape or inputs[0].shape, name=f"added:{kind.lower()}{len(graph.operators)}")
     if kind in _DEFAULT_OPTIONS:
         options = _DEFAULT_OPTIONS[kind]()
     graph.operators.append(Operator(kind, inputs, [result], options))

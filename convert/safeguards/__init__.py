@@ -45,7 +45,7 @@ def fit_safeguards(
     outcomes: Outcomes,
     examples: ScopeExamples,
 ) -> Safeguards:
-    """`graph` is as `probes.probed` gives it, and `outcomes` are its answers to `validation`."""
+    """`graph` is as `probed` gives it, and `outcomes` are its answers to `validation`."""
     note("Fitting triage and the checks of each photo")
 
     def features_of(images: Iterable[Pixels]) -> Features:

@@ -42,7 +42,7 @@ _CORNERS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 
 @dataclass(frozen=True)
 class ScopeExamples:
-    """Unlabelled photos that sharpen the check of scope."""
+    """Unlabelled photos that teach the probes what to accept and what to refuse."""
 
     inside: Sequence[Path] = ()
     """Dermoscopy from other cameras."""

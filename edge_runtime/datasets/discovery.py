@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -54,17 +54,29 @@ def read_dataset(*sources: Path) -> Dataset:
     for (source, root), name in zip(roots.items(), names, strict=True):
         one = _read_one(source, root, name if names.count(name) == 1 else str(source), lists)
         problems += one.problems
-        if repeats := [sample.path.name for sample in one.samples if sample.key in samples]:
-            problems.append(f"{source}: {counted('images read already, counted once', repeats)}")
-        samples |= {sample.key: _joined(sample, samples) for sample in one.samples}
+        if repeats := [sample for sample in one.samples if sample.key in samples]:
+            files = [sample.path.name for sample in repeats]
+            problems.append(f"{source}: {counted('images read already, counted once', files)}")
+        samples |= _not_yet_read(one.samples, repeats, samples)
     return Dataset(tuple(roots), tuple(samples[key] for key in sorted(samples)), tuple(problems))
 
 
-def _joined(sample: Sample, earlier: dict[str, Sample]) -> Sample:
-    first = earlier.get(sample.key, sample)
-    if first.label != sample.label:
-        raise DataError(f"{sample.path}: is '{sample.label}', and '{first.label}' as {first.path}")
-    return first
+def _not_yet_read(
+    samples: Sequence[Sample], repeats: Sequence[Sample], earlier: dict[str, Sample]
+) -> dict[str, Sample]:
+    """The other images of a repeated one's patient or lesion are to follow it into its part."""
+    twins = defaultdict(list)
+    for repeat in repeats:
+        if (first := earlier[repeat.key]).label != repeat.label:
+            raise DataError(
+                f"{repeat.path}: is '{repeat.label}', and '{first.label}' as {first.path}"
+            )
+        twins[repeat.group].append(repeat.key)
+    return {
+        s.key: replace(s, twins=(*s.twins, *twins[s.group])) if s.group in twins else s
+        for s in samples
+        if s.key not in earlier
+    }
 
 
 def _read_one(source: Path, root: Path, name: str, lists: list[Table]) -> Dataset:

@@ -13,7 +13,7 @@ COLUMNS = {
     "age": ("age", "ageapprox", "ageyears"),
     "site": (
         *("localization", "localisation", "anatomsitegeneral", "anatomsitegeneralchallenge"),
-        *("bodysite", "site", "region"),
+        *("anatomsite1", "bodysite", "site", "region"),
     ),
     "photo_type": ("phototype", "imagetype"),
     "skin_type": ("fitzpatrickskintype", "fitzpatrick", "fitspatrick", "skintype"),

@@ -20,11 +20,13 @@ _MAX_MEGABYTES = 200
 _HEAD_BYTES = 16_384
 _DELIMITERS = ",\t;|"
 _IMAGE_COLUMNS = ("imageid", "image", "isicid", "imagename", "filename", "imgid")
-_LABEL_COLUMNS = ("dx", "label", "diagnosis", "class", "diagnostic")
+_LABEL_COLUMNS = ("dx", "label", "diagnosis", "class", "diagnostic", "clinicaldiagnosis")
 # An export from the ISIC Archive narrows the diagnosis down from column to column.
 _ARCHIVE_COLUMNS = tuple(f"diagnosis{level}" for level in range(5, 0, -1))
 # PAD-UFES-20 is all phone photos, and has no column that says so.
 _PAD_UFES_COLUMNS = {"imgid", "diagnostic"}
+_ISIC_2017_CLASSES = {"melanoma", "seborrheic_keratosis"}
+"""An image of neither is a naevus."""
 _LESION_COLUMN = "lesionid"
 _PATIENT_COLUMN = "patientid"
 _TWIN_COLUMN = "samelesionas"
@@ -114,6 +116,7 @@ def _interpret(path: Path, titles: list[str], body: list[tuple[int, list[str]]])
     described = {key: i for key, titled in COLUMNS.items() if (i := column(*titled)) is not None}
     taken = (image, lesion, patient, twin, *described.values())
     others = [i for i, name in enumerate(names) if name and i not in taken]
+    others = [i for i in others if not names[i].endswith("weight")]  # As in ISIC 2019's test set.
     classes = {} if label is not None or levels else _one_hot_columns(titles, others, body)
     rows, unreadable = [], []
 
@@ -187,6 +190,8 @@ def _one_hot_columns(
 def _one_hot_label(cells: list[str], classes: dict[int, str]) -> str:
     marks = {index: _mark(_cell(cells, index)) for index in classes}
     marked = [index for index, mark in marks.items() if mark != 0]
+    if not marked and set(classes.values()) == _ISIC_2017_CLASSES:
+        return "nv"
     return classes[marked[0]] if len(marked) == 1 and marks[marked[0]] == 1 else ""
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import edge_runtime
-from edge_runtime.explanation.colours import SIGNED
 from benchmarks.studies.browser import serving
+from edge_runtime.explanation.colours import SIGNED
 
 PAGE = """<!doctype html><html lang="de">
 <meta http-equiv="Content-Security-Policy" content="default-src 'self'">

@@ -1,4 +1,4 @@
-"""Divide an outside set into the half that tunes the scope check, and the half that scores it."""
+"""Divide an outside set into a half that teaches what to refuse, and a half that scores it."""
 
 import re
 from pathlib import Path

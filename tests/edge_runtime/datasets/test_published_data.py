@@ -101,6 +101,23 @@ def test_an_image_in_two_data_sets_counts_once_or_is_disputed(tmp_path):
         read_dataset(first, data_set(tmp_path / "third", "image,dx", "a,nv"))
 
 
+def test_the_lesion_of_an_image_in_two_data_sets_stays_in_one_part(tmp_path):
+    rows = [f"{n},{'mel' if n % 2 else 'nv'},L{n}" for n in range(30)]
+    first = data_set(tmp_path / "z", "image,dx,lesion_id", *rows)
+    second = data_set(tmp_path / "a", "image,dx,lesion_id", *rows, *(f"again{row}" for row in rows))
+    both = read_dataset(first, second)
+    part_of = make_split(both, "lesion", 0).part_of
+    assert len({(s.path.stem.removeprefix("again"), part_of[s.key]) for s in both.samples}) == 30
+
+
+def test_weights_and_unknowns_are_no_classes(tmp_path):
+    header = "image,MEL,NV,UNK,score_weight,validation_weight"
+    dataset = read_dataset(
+        data_set(tmp_path / "a", header, "a,1,0,0,1,0", "b,0,1,0,0,1", "c,0,0,1,1,1")
+    )
+    assert (dataset.labels, len(dataset.samples)) == (("mel", "nv"), 2)
+
+
 def test_milk10k_gives_each_lesion_a_photo_of_each_type(real_data, tmp_path):
     dataset = read_dataset(real_data / "milk10k_sample")
     assert dataset.labels == ("akiec", "bcc", "bkl", "df", "mel", "nv", "scc", "vasc")
@@ -133,6 +150,7 @@ def test_pad_ufes_is_close_ups_split_by_patient(real_data):
     [
         ("isic_archive_export_ids.csv", {"mel", "nv"}),
         ("isic_archive_export_bcn20000.csv", {"mel", "nv", "bcc"}),
+        ("ISIC-2017_Training_Part3_GroundTruth.csv", {"mel", "nv", "bkl"}),
         ("ISIC_2019_Training_GroundTruth.csv", {"mel", "nv"}),
     ],
 )

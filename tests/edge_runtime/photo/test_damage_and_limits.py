@@ -1,6 +1,7 @@
 import io
 import struct
 import threading
+from tempfile import SpooledTemporaryFile
 
 import numpy as np
 import pytest
@@ -140,3 +141,13 @@ def test_strips_join_without_a_seam(width, height, side):
         in_strips = prepare(rgba, side)
         patch.setattr(scaling, "_STRIP_PIXELS", 10**9)
         assert np.array_equal(in_strips, prepare(visible, side))
+
+
+@pytest.mark.parametrize("kept_in_memory", [1, 10**7])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF"])
+def test_an_upload_s_temporary_file_can_be_read_again_and_again(format, kept_in_memory):
+    content = saved(PHOTO.reduce(3), format, compression="tiff_lzw")
+    with SpooledTemporaryFile(kept_in_memory) as file:
+        file.write(content)
+        for _ in range(2):
+            assert np.array_equal(prepare(file, 64), prepare(content, 64))

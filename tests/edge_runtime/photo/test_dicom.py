@@ -1,4 +1,5 @@
 import io
+from tempfile import SpooledTemporaryFile
 
 import numpy as np
 import pytest
@@ -48,7 +49,10 @@ def test_each_encoding_gives_the_same_pixels():
 
 def test_a_jpeg_inside_gives_what_it_gives_alone(example):
     content = saved(wrapping(example.read_bytes()))
-    assert np.array_equal(prepare(content, 224), prepare(example, 224))
+    with SpooledTemporaryFile(1) as upload:
+        upload.write(content)
+        for source in (content, upload):
+            assert np.array_equal(prepare(source, 224), prepare(example, 224))
 
 
 def test_infer_finds_dicom_with_or_without_an_extension(edge_derm, example, tmp_path):
