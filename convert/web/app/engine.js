@@ -35,7 +35,8 @@ export class Engine {
   async run(pixels) {
     const outputs = await this.#ask({ pixels });
     const { probabilities, checks } = outputs;
-    if (probabilities.length !== this.#info.labels.length || checks.length !== this.#info.checks.length) {
+    const measures = this.#info.checks.length + Boolean(this.#info.close_ups);
+    if (probabilities.length !== this.#info.labels.length || checks.length !== measures) {
       throw new Problem("modelDamaged");
     }
     // A GPU that was taken away can give zeros, which would read as no risk at all.
