@@ -86,7 +86,7 @@ def test_a_spoiled_photo_is_refused_for_its_cause(plus, lesions, flag, spoil):
 
 
 def test_the_command_answers_with_it_and_keeps_the_isic_columns(edge_derm, plus, example, tmp_path):
-    (line,) = edge_derm("infer", example, "--json", "--csv", tmp_path / "o.csv").lines
+    (line,) = edge_derm("infer", example, "--json", "--isic-csv", tmp_path / "o.csv").lines
     assert (line["model"], line["photo_type"]) == ("plus-int8", "dermoscopy")
     assert line["probabilities"] == pytest.approx(plus.predict(example).probabilities, abs=1e-4)
     (row,) = csv.DictReader((tmp_path / "o.csv").read_text().splitlines())
