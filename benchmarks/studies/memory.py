@@ -53,8 +53,8 @@ def memory(
         f"{name}, {size * scale:g} MP": inputs.in_format(photo, name, size * scale, keep)
         for name, size in _SIZES.items()
     }
-    side = round((74e6 * scale) ** 0.5)
-    sent[f"PNG of one colour, {74 * scale:g} MP"] = inputs.kept(
+    side = round((69e6 * scale) ** 0.5)
+    sent[f"PNG of one colour, {69 * scale:g} MP"] = inputs.kept(
         keep / f"flat-{side}.png", lambda path: Image.new("RGB", (side, side), "pink").save(path)
     )
     sent["WebP that claims 249 MP"] = inputs.kept(keep / "claim.webp", _write_false_webp)

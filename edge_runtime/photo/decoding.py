@@ -16,7 +16,7 @@ from edge_runtime.photo.scaling import Raster, Size, of_array, of_image
 
 _ORIENTATION_TAG = 0x0112
 # At the peak of decoding, as `python -m benchmarks memory` measures it.
-_BYTES_A_PIXEL = {"PNG": 4, "BMP": 4, "TIFF": 4, "WebP": 17, "AVIF": 17, "HEIC": 5.1}
+_BYTES_A_PIXEL = {"PNG": 4.3, "BMP": 4.3, "TIFF": 4, "WebP": 17, "AVIF": 17, "HEIC": 5.1}
 _COPIES_OF_THE_FILE = {"PNG": 0, "BMP": 0, "TIFF": 1, "WebP": 2, "AVIF": 2, "HEIC": 1}
 _ROWS_PER_STRIP, _TILE_WIDTH, _TILE_LENGTH = 278, 322, 323
 

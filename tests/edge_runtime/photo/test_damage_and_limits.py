@@ -102,7 +102,7 @@ def test_a_small_file_that_claims_a_costly_picture_is_refused_by_its_header():
     for content, cause in (
         (lossless, "WebP of 249 megapixels would take 4,233 MB"),
         (progressive, "JPEG of 64 megapixels would take 384 MB"),
-        (bitmap, "BMP of 80 megapixels would take 320 MB"),
+        (bitmap, "BMP of 80 megapixels would take 344 MB"),
     ):
         with pytest.raises(PhotoError, match=f"{cause}, over the limit of 300 MB"):
             prepare(content, 224)
