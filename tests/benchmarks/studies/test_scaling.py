@@ -42,7 +42,7 @@ def test_the_benchmarks_run_from_the_command_line(edge_derm, example, tmp_path):
     options = ("--photos", example.parent, "--keep", tmp_path, "--scale", 0.001)
     assert [row[0] for row in run("scaling", "--part", "data", *options)] == ["read", *["100"] * 4]
     *rows, false_webp, kiosk = run(
-        "memory", "--model", "lite", "--keep", tmp_path, "--scale", 0.002
+        "memory", "--model", "lite", "--photo", example, "--keep", tmp_path, "--scale", 0.002
     )
     assert ({row[-3] for row in rows[1:]}, false_webp[-3]) == ({"3"}, "0")
     assert " ".join(kiosk[7:11]) == "took 27 of 30"
