@@ -140,11 +140,11 @@ def _teacher(checkpoint: Checkpoint) -> Checkpoint | None:
     run = checkpoint.run
     if not run.architecture.description.stands_in_for:
         return None
-    if not run.teacher:
+    if not run.teachers:
         raise ModelError("this fm6-fast checkpoint names no teacher to be checked against")
-    teacher = Checkpoint.load(run.teacher)
+    teacher = Checkpoint.load(run.teachers[0])
     if teacher.run.labels != run.labels:
-        raise ModelError(f"{run.teacher}: the teacher's labels are no longer those of fm6-fast")
+        raise ModelError(f"{run.teachers[0]}: the teacher's labels are no longer those of fm6-fast")
     return teacher
 
 

@@ -46,7 +46,7 @@ def release(
     checkpoint = folded(Checkpoint.load(run))
     model = checkpoint.run.architecture.model
     described = replace(checkpoint.run, trained_on=credit, licence="CC-BY-NC-4.0")
-    if {described.started_from, described.teacher} - {None, *RELEASED_MODELS}:
+    if {described.started_from, *described.teachers} - {None, *RELEASED_MODELS}:
         raise ModelError(f"{run}: a released model can come from other released models only")
     # Half-precision kernels halve the package, and the record is measured after that rounding.
     weights = {

@@ -60,7 +60,7 @@ def test_a_bundle_installs_with_no_index(tools, classifier, tmp_path):
     target, out = (THIS_PYTHON, platform.machine()), tmp_path / "usb stick"
     bundle.write_bundle(tools, out, *target, bundle.resolve(tools, *target, []), [classifier.path])
     install = ("sh", out / "install.sh", tmp_path / "opt")
-    assert "Model lite-int8" in output_of(*install, PYTHON=sys.executable)
+    assert "Model plus-int8" in output_of(*install, PYTHON=sys.executable)
     where = "import ai_edge_litert as a, edge_runtime as b; print(a.__file__, b.__file__)"
     files = output_of(tmp_path / "opt/bin/python", "-I", "-c", where).split()
     assert [file.startswith(str(tmp_path / "opt")) for file in files] == [True, True]

@@ -1,7 +1,7 @@
 """From a labelled data set to a checkpoint."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +32,7 @@ def train_model(
     out: Path,
     backbones: Path | None,
     start: Checkpoint | None,
-    teacher: Checkpoint | None,
+    teachers: Sequence[Checkpoint],
 ) -> Checkpoint:
     """Train into `out`, carrying on from whatever an interrupted run left there."""
     backend = open_backend()
@@ -44,7 +44,7 @@ def train_model(
             network = networks.build(
                 run.architecture, len(run.labels), source, restoring=bool(start)
             )
-            teaching = networks.up_to(teacher.network(backbones), "logits") if teacher else None
+            teaching = [networks.up_to(each.network(backbones), "logits") for each in teachers]
         inherited = inherited_weights(network, run.labels, start) if start else {}
         assign_weights(network, inherited)
         run = replace(run, backbone_checksums=source.checksums)

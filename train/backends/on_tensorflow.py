@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from train.backends import Loss, Rows, Tensor, cpu_tuning, gpu_policy
-from train.backends.cluster import read_cluster
+from train.cluster import read_cluster
 from train.models.descriptions import DESCRIPTIONS
 
 

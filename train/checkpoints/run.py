@@ -19,8 +19,8 @@ class Run:
     trained_on: str
     licence: str
     started_from: str | None = None
-    """A released model's name or a checkpoint's path, as `teacher` is."""
-    teacher: str | None = None
+    """A released model's name or a checkpoint's path, as each of `teachers` is."""
+    teachers: tuple[str, ...] = ()
     framing: Framing = "whole"
     photo_types: tuple[PhotoType, ...] = ("dermoscopy",)
 
@@ -29,6 +29,8 @@ class Run:
         fields = json.loads(text, object_hook=_with_tuples)
         fields["architecture"] = Architecture(**fields["architecture"])
         fields["recipe"] = Recipe(**fields["recipe"])
+        if teacher := fields.pop("teacher", None):  # Formats 1 and 2 name one at most.
+            fields["teachers"] = (teacher,)
         return cls(**fields)
 
 

@@ -15,11 +15,11 @@ from edge_runtime.errors import DataError, EdgeDermError
 from edge_runtime.model_file.store import RELEASED_MODELS
 from edge_runtime.support.extras import require_extra
 from edge_runtime.support.progress import note, printable
-from train.backends.cluster import read_cluster
 from train.checkpoints import run_folder
 from train.checkpoints.locations import checkpoint_path
 from train.checkpoints.run import Run
 from train.cli import BackbonesOption, DataOption, read_and_report
+from train.cluster import read_cluster
 from train.data.splitting import Method, make_split
 from train.models.descriptions import DESCRIPTIONS, ModelName
 
@@ -45,7 +45,8 @@ def train(
         typer.Option("--from", metavar="MODEL", help="Fine-tune a released model or a run."),
     ] = None,
     teacher: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Distil a released model or a run.")
+        list[str] | None,
+        typer.Option(metavar="MODEL", help="Distil a released model or a run; may repeat."),
     ] = None,
     epochs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Default: the recipe's.")
@@ -75,13 +76,16 @@ def train(
         raise EdgeDermError("--backend jax: uses one device, and TF_CONFIG lists several workers")
     if backend == "jax":
         require_extra("jax", "--backend jax")
+    teachers = list(dict.fromkeys(teacher or []))
     if original := DESCRIPTIONS[model].stands_in_for:
-        start = start or teacher or original
-        teacher = teacher or start
+        if len(teachers) > 1:
+            raise EdgeDermError(f"--teacher: {model} stands in for one {original}, so name one")
+        start = start or next(iter(teachers), original)
+        teachers = teachers or [start]
     settings = plan_recipe(
-        model, recipe or [], bool(start), bool(teacher), epochs=epochs, seed=seed
+        model, recipe or [], bool(start), bool(teachers), epochs=epochs, seed=seed
     )
-    parents = {name: Checkpoint.load(name) for name in dict.fromkeys((start, teacher)) if name}
+    parents = {name: Checkpoint.load(name) for name in dict.fromkeys((start, *teachers)) if name}
     architecture = plan_architecture(
         model, backbone, settings, parents[start].run if start else None
     )
@@ -89,14 +93,12 @@ def train(
         run_folder.check_free(out, resume)
 
     dataset = read_and_report(*data)
-    if (
-        teacher
-        and tuple(map(canonical_label, known := parents[teacher].run.labels)) != dataset.labels
-    ):
-        raise DataError(
-            f"{dataset.name}: has the labels {', '.join(dataset.labels)}, and the teacher has "
-            f"{', '.join(known)}; fine-tune the teacher on this data first, with --from"
-        )
+    for name in teachers:
+        if tuple(map(canonical_label, known := parents[name].run.labels)) != dataset.labels:
+            raise DataError(
+                f"{dataset.name}: has the labels {', '.join(dataset.labels)}, and the teacher "
+                f"{name} has {', '.join(known)}; fine-tune it on this data first, with --from"
+            )
     parts = make_split(dataset, split, settings.seed, [each.split for each in parents.values()])
     earlier = [each.run for each in parents.values()]
     sizes = Counter(sample.data_set for sample in dataset.samples)
@@ -109,8 +111,8 @@ def train(
         backbone_checksums={},
         trained_on=_joined([each.trained_on for each in earlier], trained_on),
         licence=_joined([each.licence for each in earlier], "that of the training data"),
-        started_from=_reference(start),
-        teacher=_reference(teacher),
+        started_from=start and _reference(start),
+        teachers=tuple(map(_reference, teachers)),
         framing="trim",
         photo_types=tuple(sorted({s.photo_type for s in parts.samples(dataset, "train")})),
     )
@@ -119,9 +121,8 @@ def train(
     os.environ["KERAS_BACKEND"] = backend
     from train.training import train_model
 
-    train_model(
-        run, dataset, parts, out, backbones, parents.get(start or ""), parents.get(teacher or "")
-    )
+    teaching = [parents[name] for name in teachers]
+    train_model(run, dataset, parts, out, backbones, parents.get(start or ""), teaching)
     if worker == 0:
         # A bare name would mean the released model.
         folder = shlex.quote(f"./{out}" if str(out) in get_args(ModelName) else str(out))
@@ -132,9 +133,9 @@ def _joined(inherited: list[str], own: str) -> str:
     return "; ".join(dict.fromkeys(part for text in [*inherited, own] for part in text.split("; ")))
 
 
-def _reference(model: str | None) -> str | None:
+def _reference(model: str) -> str:
     """A name for a checkpoint that holds in any folder."""
-    if model is None or model in RELEASED_MODELS:
+    if model in RELEASED_MODELS:
         return model
     return str(checkpoint_path(model).resolve())
 

@@ -4,6 +4,7 @@ import json
 import math
 import time
 import zlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from pathlib import Path
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.datasets.metrics import score, softmax
 from edge_runtime.errors import EdgeDermError
+from edge_runtime.support.parallel import map_ahead
 from edge_runtime.support.progress import note, track
 from train.backends import Backend, Tensor
 from train.checkpoints.tensor_file import Arrays, read_tensors, write_tensors
@@ -25,6 +27,8 @@ from train.fit.step import Learner
 from train.recipes import Recipe
 
 _SECONDS_BETWEEN_SAVES = 60
+_DRAWING_THREADS = 3
+"""A GPU takes a batch in less time than one thread needs to draw on it."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +67,10 @@ class _Progress:
     rows: list[Row] = field(default_factory=list)
 
 
-def fit(stage: str, model: keras.Model, job: Job, teacher: keras.Model | None = None) -> Fitted:
+def fit(stage: str, model: keras.Model, job: Job, teachers: Sequence[keras.Model] = ()) -> Fitted:
     """The best epoch of `model`, which gives logits. Carries on from a state that was saved."""
-    with job.backend.computing([model, teacher] if teacher else [model]):
-        return _Fitting(stage, Learner(model, teacher, job.recipe, job.backend), job).run()
+    with job.backend.computing([model, *teachers]):
+        return _Fitting(stage, Learner(model, teachers, job.recipe, job.backend), job).run()
 
 
 class _Fitting:
@@ -89,8 +93,9 @@ class _Fitting:
         progress, batches = self._progress, self._batches
         steps_between = batches.per_epoch * self._job.recipe.validate_every
         remaining = range(batches.steps if progress.finished else progress.step, batches.steps)
-        for step in track(remaining, f"Training {self._stage}"):
-            self._pending_losses.append(self._learner.learn(batches.at(step), step, batches.steps))
+        drawn = zip(remaining, map_ahead(batches.at, remaining, _DRAWING_THREADS), strict=True)
+        for step, batch in track(drawn, f"Training {self._stage}", len(remaining)):
+            self._pending_losses.append(self._learner.learn(batch, step, batches.steps))
             progress.step = step + 1
             if progress.step % steps_between == 0 or progress.step == batches.steps:
                 self._end_epoch(progress.step // batches.per_epoch)

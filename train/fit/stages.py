@@ -1,6 +1,7 @@
 """The order in which a network's parts are trained."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import keras
@@ -15,7 +16,7 @@ from train.models.convnext import prepare_for_tuning
 from train.models.descriptions import CNN_BRANCHES, DESCRIPTIONS
 
 
-def train_network(network: keras.Model, teacher: keras.Model | None, job: Job) -> Fitted:
+def train_network(network: keras.Model, teachers: Sequence[keras.Model], job: Job) -> Fitted:
     description = DESCRIPTIONS[network.name]
     if description.tuned_layers:
         for layer in network.layers:
@@ -23,7 +24,7 @@ def train_network(network: keras.Model, teacher: keras.Model | None, job: Job) -
     for backbone in _layers(network, ["convnext"]):
         prepare_for_tuning(backbone, job.recipe.frozen_stages, job.recipe.stochastic_depth)
     if description.trains == "whole" or job.recipe.joint:
-        return fit(network.name, networks.up_to(network, "logits"), job, teacher)
+        return fit(network.name, networks.up_to(network, "logits"), job, teachers)
     if not job.recipe.epochs:
         return _head(network, job)
     branches = _branches(network, job)

@@ -1,6 +1,7 @@
 """One step of learning and one batch of predictions, as pure functions for any back end."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import keras
@@ -28,9 +29,9 @@ class Learner:
     """AdamW on a cosine schedule, with a running average of the weights. Models give logits."""
 
     def __init__(
-        self, model: keras.Model, teacher: keras.Model | None, recipe: Recipe, backend: Backend
+        self, model: keras.Model, teachers: Sequence[keras.Model], recipe: Recipe, backend: Backend
     ) -> None:
-        self._model, self._teacher, self._recipe, self._backend = model, teacher, recipe, backend
+        self._model, self._teachers, self._recipe, self._backend = model, teachers, recipe, backend
         model.get_layer("dropout").rate = recipe.dropout
         for layer in model._flatten_layers():
             if isinstance(layer, layers.BatchNormalization):
@@ -47,7 +48,7 @@ class Learner:
         }
         self._rates = ops.convert_to_tensor(self._parameters.rates(recipe.first_layer_rate))
         self._decays = ops.convert_to_tensor(self._parameters.decays() * recipe.weight_decay)
-        self._step = backend.compile(self._next_state, [model, teacher] if teacher else [model])
+        self._step = backend.compile(self._next_state, [model, *teachers])
         self._predict = backend.compile(self._logits, [model])
 
     def learn(self, batch: Batch, step: int, steps: int) -> Tensor:
@@ -115,9 +116,10 @@ class Learner:
             of_next = _surprise(ops.roll(rows.possible, 1, axis=0), adjusted)
             losses = _towards(losses, of_next, rows.mixed)
         loss = ops.mean(losses)
-        if self._teacher:
+        if self._teachers:
             with keras.StatelessScope(fixed):
-                taught = ops.softmax(self._teacher(shown, training=False) / recipe.temperature)
+                votes = [teacher(shown, training=False) for teacher in self._teachers]
+            taught = ops.softmax(sum(votes) / (len(votes) * recipe.temperature))
             imitation = _cross_entropy(taught, logits / recipe.temperature)
             imitation += ops.mean(ops.sum(taught * ops.log(taught + 1e-12), axis=1))
             loss = _towards(loss, recipe.temperature**2 * imitation, recipe.teacher_share)

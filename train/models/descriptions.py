@@ -48,7 +48,7 @@ DESCRIPTIONS: dict[str, Description] = {
         takes_teacher=True,
         gains_from_bfloat16=False,
     ),
-    "plus": Description(("convnext_tiny",), "whole"),
+    "plus": Description(("convnext_tiny",), "whole", takes_teacher=True),
     "fm1": replace(_FUSION, branches=CNN_BRANCHES),
     "fm2": replace(_WITH_HEAD, branches=CNN_BRANCHES),
     "fm3": replace(_WITH_HEAD, maps_from_companion=True),

@@ -17,7 +17,7 @@ def plan_recipe(
     description = DESCRIPTIONS[model]
     if taught and not description.takes_teacher:
         students = (name for name, each in DESCRIPTIONS.items() if each.takes_teacher)
-        raise EdgeDermError(f"--teacher: only {' and '.join(students)} learn from a teacher")
+        raise EdgeDermError(f"--teacher: only {', '.join(students)} learn from a teacher")
     implied = ["default", *["fine-tune"] * starts, *["distil"] * taught]
     recipe = read_recipe(model, [*implied, *chosen])
     given = {name: value for name, value in options.items() if value is not None}

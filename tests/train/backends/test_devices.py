@@ -12,8 +12,8 @@ import pytest
 
 from edge_runtime.errors import EdgeDermError
 from train.backends import gpu_policy
-from train.backends.cluster import read_cluster
 from train.checkpoints.checkpoint import Checkpoint
+from train.cluster import read_cluster
 
 SCRIPT = Path(__file__).with_name("fit_on_devices.py")
 
