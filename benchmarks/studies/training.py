@@ -95,7 +95,7 @@ def _own_steps(model: "keras.Model", examples: Examples, batch_size: int) -> lis
     backend, ends = open_backend(), []
     batches = Batches(examples, np.zeros(_CLASSES, np.bool_), recipe, backend.replicas, recipe.seed)
     with backend.computing([model]):
-        learner = Learner(model, None, recipe, backend)
+        learner = Learner(model, [], recipe, backend)
         for step in range(batches.steps):
             float(learner.learn(batches.at(step), step, batches.steps))
             ends.append(perf_counter())

@@ -198,7 +198,9 @@ def test_fm6_fast_is_held_to_its_teacher(small_fm6, fm6_run, dataset, tmp_path, 
     teacher, graph = small_fm6
     remove_drift(other := graph.copy(), [0, 0, 0, -9, 0, 0, 0])
     architecture = replace(teacher.run.architecture, model="fm6-fast")
-    student = replace(teacher, run=replace(teacher.run, architecture=architecture, teacher=fm6_run))
+    student = replace(
+        teacher, run=replace(teacher.run, architecture=architecture, teachers=(fm6_run,))
+    )
 
     exported_as(monkeypatch, graph)
     assert convert_checkpoint(student, "none", dataset, tmp_path / "m.tflite").record.measured

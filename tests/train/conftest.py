@@ -33,12 +33,13 @@ def train(three_classes, small_backbones, tmp_path_factory):
         recipe = plan_recipe(model, recipes, bool(start), bool(teacher))
         recipe = replace(recipe, **{"batch_size": 8, "small_share": 0.0, **settings})
         architecture = plan_architecture(model, None, recipe, start and Checkpoint.load(start).run)
-        parents = (path and str(path) for path in (start, teacher))
+        teachers = (str(teacher),) if teacher else ()
+        parents = (start and str(start), teachers)
         described = Run(architecture, recipe, dataset.labels, ("mel",), {}, "", "", *parents)
         out = out or tmp_path_factory.mktemp("runs") / model
         # A fusion teacher's backbones are the small ones, and `lite` then starts from a checkpoint.
         backbones = None if model == "lite" and not teacher else small_backbones
-        loaded = (path and Checkpoint.load(path) for path in (start, teacher))
+        loaded = (start and Checkpoint.load(start), [*map(Checkpoint.load, teachers)])
         train_model(described, dataset, split, out, backbones, *loaded)
         return out
 

@@ -78,7 +78,7 @@ def test_lite_follows_its_teacher_and_not_wrong_labels(train, tuned_fm6, three_c
 def test_a_teacher_must_have_the_same_labels(edge_derm, three_classes):
     done = edge_derm("train", "lite", "--data", three_classes, "--teacher", "fm6")
     assert done.status == 2
-    assert "has the labels akiec, mel, vasc, and the teacher has akiec, bcc" in done.err
+    assert "has the labels akiec, mel, vasc, and the teacher fm6 has akiec, bcc" in done.err
 
 
 def test_fine_tuning_starts_from_the_columns_of_shared_labels():
@@ -140,7 +140,7 @@ def test_plus_learns_both_photo_types_from_several_data_sets(
     done = edge_derm("train", "plus", *data, "--recipe", recipe, "--epochs", 4, cwd=tmp_path)
     assert done.status == 0, done.err
     assert [line.split()[1] for line in done.err.splitlines() if "  loss " in line] == [
-        "3/4",
+        "2/4",
         "4/4",
     ]
     checkpoint = Checkpoint.load(tmp_path / "runs/plus")

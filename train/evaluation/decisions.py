@@ -11,7 +11,7 @@ from edge_runtime import PhotoError, Prediction
 from edge_runtime.answers.triage import PhotoType, Triage
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.metrics import Probabilities
-from train.evaluation.groups import group_rows
+from train.evaluation.groups import broken_down, group_rows
 from train.evaluation.outcomes import Outcomes, Rows
 
 Counts = dict[str, int]
@@ -50,21 +50,8 @@ def triage_report(
     def counted(rows: Rows) -> dict[str, Counts]:
         return count_decisions(outcomes.only(rows), [decisions[row] for row in rows])
 
-    everything = np.arange(len(samples))
-    groups = {facet: group_rows(samples, facet) for facet in _FACETS}
-    return {
-        "overall": counted(everything),
-        "without_source": {
-            name: counted(np.delete(everything, rows))
-            for name, rows in groups["source"].items()
-            if len(rows) < len(samples)
-        },
-        "by": {
-            facet: {name: counted(rows) for name, rows in members.items()}
-            for facet, members in groups.items()
-            if len(members) > 1
-        },
-    }
+    facets = [facet for facet in _FACETS if len(group_rows(samples, facet)) > 1]
+    return broken_down(samples, facets, counted)
 
 
 def count_decisions(outcomes: Outcomes, decisions: Sequence[Decision]) -> dict[str, Counts]:

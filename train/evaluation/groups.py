@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,25 @@ FACETS: dict[str, Callable[[Sample], str | None]] = {
     "age": lambda sample: _age_band(sample.metadata.age),
     "site": lambda sample: sample.metadata.site,
 }
+
+
+def broken_down(
+    samples: Sequence[Sample], facets: Iterable[str], measure: Callable[[Rows], Any]
+) -> dict[str, Any]:
+    """`measure` of all the images, of all but each source's, and of each facet's groups."""
+    everything = np.arange(len(samples))
+    return {
+        "overall": measure(everything),
+        "without_source": {
+            source: measure(np.delete(everything, rows))
+            for source, rows in group_rows(samples, "source").items()
+            if len(rows) < len(samples)
+        },
+        "by": {
+            facet: {name: measure(rows) for name, rows in group_rows(samples, facet).items()}
+            for facet in facets
+        },
+    }
 
 
 def group_rows(samples: Sequence[Sample], facet: str) -> dict[str, Rows]:

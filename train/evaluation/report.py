@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.metrics import Probabilities, roc_curve, score
-from train.evaluation.groups import FACETS, group_rows
+from train.evaluation.groups import FACETS, broken_down
 from train.evaluation.mistakes import Flags, worst_errors
 from train.evaluation.outcomes import Outcomes, Rows
 from train.evaluation.reliability import Reliability
@@ -33,10 +33,8 @@ def build_report(
     `refusals` has each sample's flags, for a model that checks its photos.
     """
     outcomes = Outcomes.of(samples, probabilities, labels, malignant)
-    groups = {facet: group_rows(samples, facet) for facet in FACETS}
     classed = outcomes.only(outcomes.has_class)
     scores = asdict(score(outcomes.truth, probabilities, labels))
-    everything = np.arange(len(samples))
 
     def summary_of(rows: Rows) -> Summary:
         return summarise(outcomes.only(rows), resamples_for(len(samples)), seed)
@@ -47,16 +45,7 @@ def build_report(
         "labels": list(labels),
         "malignant": list(malignant),
         "seed": seed,
-        "overall": summary_of(everything),
-        "without_source": {
-            source: summary_of(np.delete(everything, rows))
-            for source, rows in groups["source"].items()
-            if len(rows) < len(samples)
-        },
-        "by": {
-            facet: {name: summary_of(rows) for name, rows in members.items()}
-            for facet, members in groups.items()
-        },
+        **broken_down(samples, FACETS, summary_of),
         "roc": {
             "malignant": _curve(outcomes.is_malignant, outcomes.risk),
             "classes": {

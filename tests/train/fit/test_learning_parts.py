@@ -1,14 +1,12 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from PIL import Image
 
 from edge_runtime.datasets.metrics import softmax
 from edge_runtime.datasets.pixels import ONLY_BENIGN
 from edge_runtime.photo import prepare
 from train.backends import open_backend
-from train.backends.cpu_tuning import fuse_batch_norm, quicken_mobile_layers
 from train.data.augmentation import apply_changes, draw_changes, warped
 from train.data.batches import Batches
 from train.data.examples import Examples
@@ -114,8 +112,20 @@ def test_an_image_known_only_as_benign_costs_the_malignant_share():
     truth = np.array([0, 1, 2, *[ONLY_BENIGN] * 5])
     each, *_ = batch = batch_of(np.zeros((8, 1, 1, 1), np.float32), truth, Recipe())
     assert [1, 1, 0] in each.possible.tolist()
-    loss = Learner(model, None, Recipe(), open_backend()).learn(batch, step=0, steps=1)
+    loss = Learner(model, [], Recipe(), open_backend()).learn(batch, step=0, steps=1)
     assert float(loss) == pytest.approx(-np.log(each.possible @ [0.5, 0.3, 0.2]).mean())
+
+
+def test_several_teachers_teach_the_mean_of_their_logits():
+    def answering(chances):
+        model = keras.Model(rows := keras.Input((1, 1, 1)), logits(rows, 2))
+        model.get_layer("logits").bias.assign(np.log(chances))
+        return model
+
+    teachers = [answering([0.9, 0.1]), answering([0.5, 0.5])]
+    batch = batch_of(np.zeros((8, 1, 1, 1), np.float32), np.arange(8) % 2, Recipe())
+    loss = Learner(answering([0.5, 0.5]), teachers, Recipe(), open_backend()).learn(batch, 0, 1)
+    assert float(loss) == pytest.approx(0.75 * np.log(1.5) + 0.25 * np.log(0.5), abs=1e-5)
 
 
 def test_the_mosaic_tiles_two_maps_and_untiling_puts_each_cell_back():
@@ -126,47 +136,12 @@ def test_the_mosaic_tiles_two_maps_and_untiling_puts_each_cell_back():
     assert np.array(_untiled(mosaic)) == pytest.approx((first + second) / 2, abs=1e-6)
 
 
-def test_fused_batch_norm_matches_keras():
-    inputs = np.random.default_rng(0).normal(3, 2, (8, 16, 16, 4)).astype(np.float32)
-    plain, fused = (keras.Sequential([keras.layers.BatchNormalization()]) for _ in range(2))
-    fused.build(inputs.shape)
-    fuse_batch_norm(fused)
-    for training in (True, False):
-        expected = plain(inputs, training=training).numpy()
-        assert fused(inputs, training=training).numpy() == pytest.approx(expected, abs=1e-3)
-
-
-@pytest.mark.parametrize(("side", "stride"), [(7, 1), (8, 2), (9, 2)])
-@pytest.mark.parametrize("padding", ["same", "valid"])
-def test_quickened_layers_give_keras_values_and_gradients(side, stride, padding):
-    inputs = tf.random.stateless_normal((4, side, side + 2, 3), (1, 2), stddev=3)
-    model = keras.Sequential(
-        [
-            keras.layers.Conv2D(8, 1),
-            keras.layers.Activation("hard_silu"),
-            keras.layers.DepthwiseConv2D(5, stride, padding, use_bias=False),
-            keras.layers.Activation("silu"),
-        ]
-    )
-
-    def outputs_and_gradients():
-        with tf.GradientTape() as tape:
-            outputs = model(inputs)
-            loss = outputs**2
-        return [outputs, *tape.gradient(loss, model.trainable_weights)]
-
-    expected = outputs_and_gradients()
-    quicken_mobile_layers(model)
-    for found, wanted in zip(tf.function(outputs_and_gradients)(), expected, strict=True):
-        assert found.numpy() == pytest.approx(wanted.numpy(), rel=1e-3, abs=1e-3)
-
-
 def test_one_step_replaces_the_first_batch_statistics():
     rows = keras.Input((1, 1, 2))
     normalised = keras.layers.BatchNormalization(name="norm")(rows)
     model = keras.Model(rows, logits(normalised, 2))
     batch = batch_of(np.full((8, 1, 1, 2), 30, np.float32), np.arange(8) % 2, Recipe())
-    learner = Learner(model, None, Recipe(), open_backend())
+    learner = Learner(model, [], Recipe(), open_backend())
     learner.learn(batch, step=0, steps=1)
     assert learner.weights()["norm/moving_mean"] == pytest.approx([30, 30])
     assert learner.weights()["norm/moving_variance"] == pytest.approx([0, 0], abs=1e-4)

@@ -1,9 +1,6 @@
-import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
-from train.backends.cpu_tuning import quicken_convnext
 from train.data.artefacts import off_centre, with_hair, with_ink, with_ruler
 from train.models.convnext import Block, convnext_tiny, prepare_for_tuning
 
@@ -13,24 +10,6 @@ def random_block(turn=1):
     random = np.random.default_rng(turn)
     block.set_weights([random.normal(0, 0.5, weight.shape) for weight in block.weights])
     return block
-
-
-def test_a_quickened_block_gives_keras_values_and_gradients():
-    model, inputs = (
-        keras.Sequential([random_block()]),
-        tf.random.stateless_normal((4, 9, 9, 8), (1, 2)),
-    )
-
-    def outputs_and_gradients():
-        with tf.GradientTape() as tape:
-            outputs = model(inputs)
-            loss = outputs**2
-        return [outputs, *tape.gradient(loss, model.trainable_weights)]
-
-    expected = outputs_and_gradients()
-    quicken_convnext(model)
-    for found, wanted in zip(tf.function(outputs_and_gradients)(), expected, strict=True):
-        assert found.numpy() == pytest.approx(wanted.numpy(), rel=1e-3, abs=1e-2)
 
 
 @pytest.mark.parametrize("turn", [1, 2, 7])

@@ -80,7 +80,7 @@ def test_a_wrong_file_is_named_with_the_cause(tmp_path, text, message):
 @pytest.mark.parametrize(
     ("model", "recipe", "taught", "message"),
     [
-        ("fm1", [], True, "only lite and fm6-fast learn from a teacher"),
+        ("fm1", [], True, "only lite, plus, fm6-fast learn from a teacher"),
         ("lite", ["head"], False, "epochs must be 1 or more"),
         ("fm6", ["paper", "head"], False, "epochs must be 1 or more"),
         ("fm6", ["papers"], False, "papers: no such recipe"),
