@@ -10,10 +10,12 @@ import typer
 from benchmarks.results import Explanation, Metric
 from edge_runtime.classifier import MAX_THREADS
 from edge_runtime.cli.options import DelegateSettingsOption, key_values
+from edge_runtime.datasets import Reading
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.model_file.store import QUICK_MODEL
 from edge_runtime.support.extras import require_extra
 from edge_runtime.support.progress import note, printable
+from train.cli import ColumnOption, MapLabelOption
 
 _FAILED, _INCONCLUSIVE = 1, 3
 
@@ -67,6 +69,8 @@ def benchmark(
     images: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Score only this many of --data's.")
     ] = None,
+    column: ColumnOption = None,
+    map_label: MapLabelOption = None,
     accuracy_from: Annotated[
         Path | None,
         typer.Option(metavar="RESULT", help="Take accuracy from an earlier result, not --data."),
@@ -144,7 +148,11 @@ def benchmark(
         found = find_models(models or [QUICK_MODEL], form or [])
         options = key_values(delegate_option or [])
         swept = configurations(found, delegate or [], options, threads or [])
-        samples = samples_to_score(data, found, images) if data else []
+        samples = (
+            samples_to_score(data, found, images, Reading.from_options(column, map_label))
+            if data
+            else []
+        )
         board = describe_board()
         with tempfile.TemporaryDirectory() as scratch:
             timed, workload = choose_photos(photos, samples, explain, Path(scratch))

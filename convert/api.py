@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from convert import foreign as foreign_models
 from convert.quantise.recipes import CHOICES, FILE_SUFFIXES, Form, Target
 from edge_runtime.companion import companion_path, needs_companion
+from edge_runtime.datasets import Reading
 from edge_runtime.errors import DataError, EdgeDermError
 from edge_runtime.model_file import ModelInfo, read_info
 from edge_runtime.model_file.store import (
@@ -24,6 +26,7 @@ from edge_runtime.support.extras import require_extra
 from edge_runtime.support.files import replacing
 from train.checkpoints.locations import CHECKPOINT_FILE, checkpoint_path
 from train.cli import read_and_report
+from train.evaluation.selection import check_labels
 
 PathLike = str | os.PathLike[str]
 
@@ -50,32 +53,60 @@ def convert_model(
     noise_budget: float | None = None,
     in_scope: PathLike | None = None,
     out_of_scope: PathLike | None = None,
+    labels: str | None = None,
+    malignant: str | None = None,
+    normalise: str | None = None,
+    column: Sequence[str] | None = None,
+    map_label: Sequence[str] | None = None,
 ) -> Converted:
-    """Write a checked model file for a run's folder or a released model's name.
+    """Write a checked model file for a run, a released model or a classifier from elsewhere.
 
     The arguments are the command's options. Raises `EdgeDermError`, and then writes nothing.
     """
     model, is_onnx = os.fspath(model), file_format == "onnx"
     form = quantize or ("fp16" if is_onnx else "int8")
     _check_options(form, is_onnx, integer_only, noise_budget)
-    source = checkpoint_path(model)
+    foreign = None
+    if Path(model).suffix in foreign_models.SUFFIXES:
+        foreign = foreign_models.Foreign.from_options(Path(model), labels, malignant, normalise)
+        if not data:
+            raise DataError(f"{model}: give --data, labelled photos that it was not trained on")
+    elif labels or malignant or normalise:
+        raise EdgeDermError("--labels, --malignant and --normalise are for a model from elsewhere")
+    source = foreign.path if foreign else checkpoint_path(model)
+    reading = Reading.from_options(column, map_label)
     inside, outside = _photos_in(in_scope), _photos_in(out_of_scope)
+    is_customised = integer_only or noise_budget is not None or inside or outside
     require_extra("train", "convert")
     if is_onnx:
         require_extra("onnx", "--format onnx")
     Path(out).mkdir(parents=True, exist_ok=True)
+    folders, dataset = [*map(Path, data)], None
+    if foreign:
+        dataset = read_and_report(*folders, reading=reading)
+        check_labels(dataset, dataset.samples, foreign.labels, foreign.malignant)
+        if source.suffix != ".keras":
+            if quantize or is_customised or (is_onnx and source.suffix != ".onnx"):
+                raise EdgeDermError(f"{source}: is wrapped as it is; only .keras can be converted")
+            from convert.foreign.wrapping import wrap
+
+            wrap(foreign, dataset, path := Path(out, f"{source.stem}-wrapped{source.suffix}"))
+            return Converted(path, None, read_info(path), is_replay=False)
+        from convert.foreign.from_keras import as_checkpoint
     from train.checkpoints.checkpoint import Checkpoint
 
-    checkpoint = Checkpoint.load(model)
-    folders = [*map(Path, data)] or checkpoint.data_paths
-    is_customised = integer_only or noise_budget is not None or inside or outside
+    checkpoint = as_checkpoint(foreign, dataset) if foreign and dataset else Checkpoint.load(model)
+    folders = folders or [*checkpoint.data_paths]
     if not folders and (is_customised or model not in RELEASED_MODELS):
         raise DataError(f"{source}: give --data, the images that it was trained on")
+    if folders and not dataset:
+        is_given = column or map_label
+        dataset = read_and_report(*folders, reading=reading if is_given else checkpoint.run.reading)
     from convert.pipeline import convert_checkpoint  # It loads TensorFlow.
     from convert.record import Record, record_path
     from convert.safeguards.feature_checks import ScopeExamples
 
-    evidence = read_and_report(*folders) if folders else Record.load(record_path(model))
+    evidence = dataset or Record.load(record_path(model))
     examples, weights = ScopeExamples(inside, outside), Path(backbones) if backbones else None
     name = source.resolve().parent.name if source.name == CHECKPOINT_FILE else source.stem
     target: Target = "integer" if integer_only else form

@@ -14,7 +14,7 @@ from edge_runtime.model_file.store import (
     REBUILT_MODELS,
 )
 from edge_runtime.support.progress import printable
-from train.cli import BackbonesOption
+from train.cli import BackbonesOption, ColumnOption, MapLabelOption
 
 
 def convert(
@@ -22,7 +22,8 @@ def convert(
         str | None,
         typer.Argument(
             metavar="[MODEL]",
-            help="A training run's folder, or a released model. Default: fm6, or plus for web.",
+            help="A run's folder, a released model, or your own .keras, .onnx or .tflite file. "
+            "Default: fm6, or plus for web.",
         ),
     ] = None,
     file_format: Annotated[
@@ -61,6 +62,20 @@ def convert(
     out_of_scope: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Photos that must be refused.")
     ] = None,
+    labels: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Your own file's classes, in output order.")
+    ] = None,
+    malignant: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Which of your own labels are malignant.")
+    ] = None,
+    normalise: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="What your own file takes: imagenet, unit, signed, none or M/D."
+        ),
+    ] = None,
+    column: ColumnOption = None,
+    map_label: MapLabelOption = None,
 ) -> None:
     """Quantise a trained model into a checked model file."""
     if file_format == "web":
@@ -82,16 +97,23 @@ def convert(
         noise_budget=noise_budget,
         in_scope=in_scope,
         out_of_scope=out_of_scope,
+        labels=labels,
+        malignant=malignant,
+        normalise=normalise,
+        column=column,
+        map_label=map_label,
     )
     from convert.summary import onnx_summary, summary
 
-    path, is_onnx = converted.path, file_format == "onnx"
+    path, is_onnx = converted.path, converted.path.suffix == ".onnx"
     written = filter(None, (path, converted.companion))
     print(printable(f"Wrote {' and '.join(map(str, written))}"))
     if converted.is_replay and not is_onnx:
         scores = ", and the scores are those measured at release" if converted.info.measured else ""
         print(f"Its outputs match those of the released model{scores}.")
     print(*(onnx_summary if is_onnx else summary)(path), sep="\n")
+    if not converted.info.has_maps:
+        print("This model can give no Grad-CAM. `--explain shap` works.")
     is_in_the_store = model in REBUILT_MODELS and not is_onnx
     handle = path.stem.removesuffix("-int8") if is_in_the_store else str(path)
     print(printable(f"Use it with: edge-derm infer PHOTO --model {shlex.quote(handle)}"))

@@ -24,7 +24,7 @@ from edge_runtime.errors import CheckFailedError
 from edge_runtime.model_file import ModelInfo, write_model
 from edge_runtime.model_file.self_test import LEAST_MAP_TOLERANCE, MOST_MAP_TOLERANCE, SelfTest
 from train.checkpoints.checkpoint import Checkpoint
-from train.models.pretrained import PRETRAINED
+from train.models.pretrained import pretrained
 
 
 def as_shipped(built: Built, exact: Graph) -> Graph:
@@ -72,7 +72,7 @@ def _described(name: str, checkpoint: Checkpoint, exact: Graph) -> ModelInfo:
     run, digest = checkpoint.run, hashlib.sha256()
     for weight in sorted(checkpoint.weights):
         digest.update(checkpoint.weights[weight].tobytes())
-    backbones = {PRETRAINED[n].repository: s for n, s in run.backbone_checksums.items()}
+    backbones = {pretrained(n).repository: s for n, s in run.backbone_checksums.items()}
     return ModelInfo(
         name=name,
         quantisation="none",
@@ -80,6 +80,7 @@ def _described(name: str, checkpoint: Checkpoint, exact: Graph) -> ModelInfo:
         malignant=run.malignant,
         input_size=run.architecture.input_side,
         framing=run.framing,
+        has_maps=run.architecture.description.has_maps,
         thresholds=Thresholds(),
         measured=None,
         trained_on=run.trained_on,

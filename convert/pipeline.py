@@ -10,6 +10,7 @@ import numpy as np
 from convert import gate
 from convert.export import export
 from convert.export.gradient_maps import with_gradient_maps
+from convert.foreign.from_keras import KerasCheckpoint
 from convert.graph import Graph
 from convert.graph.memory import release_memory
 from convert.graph.running import run_many
@@ -20,11 +21,9 @@ from convert.quantise.recipes import NOISE_BUDGETS, Target
 from convert.record import Record
 from convert.safeguards import fit_safeguards
 from convert.safeguards.feature_checks import Readings, ScopeExamples, probed
-from convert.safeguards.thresholds import at_temperature
 from edge_runtime.companion import companion_path, needs_companion
 from edge_runtime.datasets import Dataset, Part, Sample
 from edge_runtime.datasets.pixels import read_pixels
-from edge_runtime.diagnoses import BROAD_LABELS, canonical_label
 from edge_runtime.engines.litert import Engine
 from edge_runtime.engines.outputs import Outputs
 from edge_runtime.errors import CheckFailedError, DataError, ModelError
@@ -34,6 +33,8 @@ from edge_runtime.support.files import replacing
 from edge_runtime.support.progress import note, track
 from train.checkpoints.checkpoint import Checkpoint
 from train.evaluation.outcomes import Outcomes
+from train.evaluation.selection import check_labels
+from train.evaluation.thresholds import at_temperature
 
 _LAYERS_BLAMED = 3
 _IMAGES_RUN_AGAIN, _SAME_WITHIN = 32, 0.002
@@ -121,12 +122,14 @@ def _gated(
         result = probed(as_shipped(built, graph))
         after, answers = scored(result, "the result")
         before = before or after
+        if isinstance(checkpoint, KerasCheckpoint):
+            checkpoint.foreign.check_skill(before)
         if not (failures := "; ".join(gate.failures(before, after))):
             measured = {name: round(v, 4) for name, v in gate.compare(before, after).items()}
             features = np.array([each.features for each in answers])
             readings = Readings(validation, features, np.array([each.checks for each in answers]))
             safeguards = fit_safeguards(
-                result, run, train, readings, after, examples or ScopeExamples()
+                result, checkpoint, train, readings, after, examples or ScopeExamples()
             )
             record = replace(built.record, measured=measured, safeguards=safeguards)
             calibrated = at_temperature(after.probabilities, safeguards.temperature)
@@ -164,9 +167,7 @@ def _part(checkpoint: Checkpoint, dataset: Dataset, part: Part) -> list[Sample]:
             f"{dataset.name}: holds none of the checkpoint's {part} images; "
             "give --data the data that it was trained on"
         )
-    known = {*map(canonical_label, checkpoint.run.labels), *BROAD_LABELS}
-    if unknown := sorted({sample.label for sample in samples} - known):
-        raise DataError(f"{dataset.name}: the checkpoint has no label {', '.join(unknown)}")
+    check_labels(dataset, samples, checkpoint.run.labels, checkpoint.run.malignant)
     expected = sum(stored == part for stored in checkpoint.split.part_of.values())
     # A fine-tuned model's training part also lists what its first model learned from.
     if part == "validation" and len(samples) < expected:

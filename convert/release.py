@@ -53,7 +53,7 @@ def release(
         name: array.astype(np.float16) if array.ndim == 4 or name != variable_name(name) else array
         for name, array in checkpoint.weights.items()
     }
-    checkpoint = replace(checkpoint, run=described, weights=weights, data_paths=())
+    checkpoint = replace(checkpoint, run=described, weights=weights, data_paths=(), probes={})
     on_top_of = described.started_from if described.architecture.description.stands_in_for else None
     with tempfile.TemporaryDirectory() as scratch:
         folder = PACKAGED_FOLDER if model in PACKAGED_MODELS else out or Path(scratch)
@@ -69,7 +69,9 @@ def release(
         if model == DEFAULT_MODEL:
             companion_path(path).unlink()  # It is too large to ship.
         record.save(record_path(model))
-        checkpoint.save(RELEASED_FOLDER / f"{model}.safetensors", on_top_of)
+        assert record.safeguards
+        probes = dict(zip(record.safeguards.probe_limits, record.safeguards.probes, strict=True))
+        replace(checkpoint, probes=probes).save(RELEASED_FOLDER / f"{model}.safetensors", on_top_of)
         print(*summary(path), sep="\n")
 
 

@@ -10,12 +10,16 @@ from convert.gate import SMALL_PART, Measured
 from convert.graph.delegation import delegation_of
 from convert.quantise.recipes import DESCRIPTIONS
 from edge_runtime import Classifier
-from edge_runtime.answers.triage import Thresholds
 from edge_runtime.model_file import read_info
 from edge_runtime.model_file.self_test import pattern
+from train.evaluation.wording import threshold_rows
 
 _TIMED_RUNS = 15
-_ONNX_ARITHMETIC = {"fp16": "float16, with the head and the checks in float32", "none": "float32"}
+_ONNX_ARITHMETIC = {
+    "fp16": "float16, with the head and the checks in float32",
+    "none": "float32",
+    "wrapped": "that of the original file",
+}
 
 
 def summary(path: Path) -> list[str]:
@@ -34,8 +38,7 @@ def summary(path: Path) -> list[str]:
             f"in {delegation.partitions} partition(s)",
         ),
         *score_rows(info.measured),
-        ("triage", _triage(info.thresholds)),
-        *([("triage of close-ups", _triage(info.close_ups.thresholds))] if info.close_ups else []),
+        *threshold_rows(info),
     ]
     return [f"{name:<21}{value}" for name, value in rows]
 
@@ -46,6 +49,7 @@ def onnx_summary(path: Path) -> list[str]:
         ("arithmetic", _ONNX_ARITHMETIC[info.quantisation]),
         ("size", f"{path.stat().st_size / 1e6:.1f} MB"),
         *score_rows(info.measured),
+        *threshold_rows(info),
     ]
     return [f"{name:<21}{value}" for name, value in rows]
 
@@ -59,13 +63,6 @@ def plan_rows(plan: Mapping[str, str]) -> list[tuple[str, str]]:
         last = f" to {others[-1].split('/')[-1]}" if others else ""
         runs.setdefault(arithmetic, []).append(first + last)
     return [(words, ", ".join(runs[name])) for name, words in DESCRIPTIONS.items() if name in runs]
-
-
-def _triage(thresholds: Thresholds) -> str:
-    routine = "nothing routine, as validation holds too few malignant lesions"
-    if thresholds.routine_below is not None:
-        routine = f"routine below {thresholds.routine_below:.3f}"
-    return f"urgent from {thresholds.urgent_from:.3f}, {routine}"
 
 
 def _backbone(block: str) -> str:

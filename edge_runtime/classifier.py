@@ -11,7 +11,7 @@ import numpy as np
 
 from edge_runtime.answers.flips import mean_over_flips
 from edge_runtime.answers.prediction import Prediction, Timing
-from edge_runtime.answers.verdict import combine, flags_for, photo_type_for, verdict
+from edge_runtime.answers.verdict import combine, flags_for, photo_type_for, scores_for, verdict
 from edge_runtime.engines.outputs import Outputs
 from edge_runtime.engines.runner import Runner
 from edge_runtime.errors import ModelError, PhotoError
@@ -113,8 +113,10 @@ class Classifier:
         measures = [] if outputs.checks is None else outputs.checks.tolist()
         if len(measures) != len(info.checks) + bool(info.close_ups):
             raise ModelError(f"{self.path}: the model's checks do not match its outputs")
-        scores = dict(zip(info.labels, outputs.probabilities.tolist(), strict=True))
-        if info.maps_from_companion:  # No heat is better than heat in the wrong place.
+        scores = dict(zip(info.labels, scores_for(info, outputs.probabilities), strict=True))
+        if (
+            info.maps_from_companion or not info.has_maps
+        ):  # No heat is better than heat in the wrong place.
             outputs.class_maps[...] = 0
         class_maps = placed(outputs.class_maps, box)
         class_maps.flags.writeable = False

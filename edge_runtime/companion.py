@@ -19,7 +19,7 @@ def companion_path(model: Path) -> Path:
 def needs_companion(info: ModelInfo, path: Path) -> bool:
     """Most float models are their own."""
     is_float = info.quantisation == "none" or path.suffix == ".onnx"
-    return info.maps_from_companion or not is_float
+    return info.has_maps and (info.maps_from_companion or not is_float)
 
 
 def open_companion(classifier: Classifier) -> Classifier:

@@ -1,6 +1,8 @@
 """The one vocabulary of diagnoses, and the notice that goes wherever one is shown."""
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 NOTICE = "Research software, not a medical device."
@@ -11,6 +13,8 @@ class Diagnosis(NamedTuple):
     malignant: bool
     published_as: str
     """Its names in ISIC's tables, the ISIC Archive, MILK10k and PAD-UFES-20, between bars."""
+    kinds: str = ""
+    """Words that a clinician may put before or after any of its names, between bars."""
     melanoma: bool = False
 
 
@@ -19,30 +23,48 @@ VOCABULARY = {
         "actinic keratosis or Bowen's disease",
         True,
         "AK|ACK|actinic keratosis|solar or actinic keratosis|Bowen's disease"
-        "|squamous cell carcinoma in situ|squamous cell carcinoma in situ, Bowens disease",
+        "|squamous cell carcinoma in situ|squamous cell carcinoma in situ, Bowens disease"
+        "|SCC in situ|solar keratosis|intraepithelial carcinoma",
+        "pigmented|hypertrophic",
     ),
-    "bcc": Diagnosis("basal cell carcinoma", True, ""),
+    "bcc": Diagnosis(
+        "basal cell carcinoma", True, "", "nodular|superficial|pigmented|infiltrative|morphoeic"
+    ),
     "bkl": Diagnosis(
         "benign keratosis",
         False,
         "SEK|seborrheic keratosis|seborrhoeic keratosis|pigmented benign keratosis|solar lentigo"
-        "|lichenoid keratosis|lichen planus like keratosis",
+        "|lichenoid keratosis|lichen planus like keratosis|SK|seb k|LPLK",
+        "pigmented|irritated",
     ),
     "df": Diagnosis("dermatofibroma", False, ""),
     "mel": Diagnosis(
         "melanoma",
         True,
         "melanoma invasive|melanoma in situ|melanoma metastasis|melanoma, NOS"
-        "|malignant melanocytic proliferations (melanoma)",
+        "|malignant melanocytic proliferations (melanoma)|MM|lentigo maligna",
+        "malignant|cutaneous|invasive|in situ|superficial spreading|nodular|acral|lentiginous"
+        "|amelanotic|desmoplastic|lentigo maligna|metastatic",
         melanoma=True,
     ),
-    "nv": Diagnosis("melanocytic naevus", False, "NEV|nevus|naevus|melanocytic nevus"),
+    "nv": Diagnosis(
+        "melanocytic naevus",
+        False,
+        "NEV|nevus|naevus|melanocytic nevus|nevi|naevi|mole",
+        "benign|common|junctional|compound|dermal|intradermal|congenital|blue|acral"
+        "|dysplastic|atypical",
+    ),
     "scc": Diagnosis(
         "squamous cell carcinoma",
         True,
         "SCCKA|keratoacanthoma|squamous cell carcinoma, invasive|squamous cell carcinoma, NOS",
+        "invasive|cutaneous",
     ),
-    "vasc": Diagnosis("vascular lesion", False, "hemangioma|angiokeratoma|pyogenic granuloma"),
+    "vasc": Diagnosis(
+        "vascular lesion",
+        False,
+        "hemangioma|haemangioma|cherry angioma|angiokeratoma|pyogenic granuloma",
+    ),
 }
 BROAD_LABELS = {
     "benign": Diagnosis("benign, of no named kind", False, "BEN_OTH|INF"),
@@ -67,9 +89,18 @@ _CODES = {
 }
 
 
+@lru_cache(maxsize=1024)
 def canonical_label(label: str) -> str:
     """The code of a known diagnosis, however it is spelled; a user's own label as typed."""
-    return _CODES.get(_bare(label), label.strip())
+    if "?" in label:  # A suspicion is no diagnosis.
+        return label.strip()
+    if code := _CODES.get(bare := _bare(label)):
+        return code
+    for code, diagnosis in VOCABULARY.items():
+        kinds = "|".join(map(_bare, diagnosis.kinds.split("|")))
+        if _CODES.get(re.sub(f"^({kinds})*|({kinds})*$", "", bare)) == code:
+            return code
+    return label.strip()
 
 
 def diagnosis_of(label: str) -> Diagnosis | None:

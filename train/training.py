@@ -7,22 +7,27 @@ from dataclasses import replace
 from pathlib import Path
 
 import keras
+import numpy as np
 
 from edge_runtime.datasets import Dataset, Split
+from edge_runtime.errors import EdgeDermError
 from edge_runtime.support.progress import note
 from train.backends import Backend, open_backend
 from train.checkpoints import run_folder
 from train.checkpoints.checkpoint import Checkpoint
 from train.checkpoints.locations import CHECKPOINT_FILE
 from train.checkpoints.run import Run
-from train.checkpoints.warm_start import inherited_weights
+from train.checkpoints.warm_start import inherited_weights, same_labels
 from train.checkpoints.weights import assign_weights, followed_by
-from train.data.examples import read_examples
+from train.data.anchors import anchors_for, thin_classes
+from train.data.examples import Examples, in_batches, read_examples
 from train.fit.history import History
 from train.fit.loop import Job
 from train.fit.stages import train_network
 from train.models import networks
 from train.models.pretrained import WeightSource
+
+_BATCH_SIZE = 16
 
 
 def train_model(
@@ -36,6 +41,8 @@ def train_model(
 ) -> Checkpoint:
     """Train into `out`, carrying on from whatever an interrupted run left there."""
     backend = open_backend()
+    if any(_side_of(each) not in (None, run.architecture.input_side) for each in teachers):
+        raise EdgeDermError("--teacher: a fusion model teaches only at its own input_side")
     note(f"Training with {backend.description}, in {backend.policy}")
     keras.utils.set_random_seed(run.recipe.seed)
     source = WeightSource(backbones, start.run.backbone_checksums if start else None)
@@ -49,17 +56,39 @@ def train_model(
         assign_weights(network, inherited)
         run = replace(run, backbone_checksums=source.checksums)
         job = _job(run, dataset, split, out, backend)
+        if start and not teachers:  # A teacher keeps every class in view by itself.
+            job = replace(job, train=_anchored(job, start, backbones))
         fitted = train_network(network, teaching, job)
 
     weights = followed_by(inherited, fitted.weights)
     if not run.architecture.description.stands_in_for:  # That must keep its teacher's numbers.
         weights = job.calibration(fitted.validation_logits).of_weights(weights)
-    checkpoint = Checkpoint(run, split, weights, tuple(path.resolve() for path in dataset.sources))
+    data_paths = tuple(path.resolve() for path in dataset.sources)
+    keeps_features = start and start.run.architecture == run.architecture
+    probes = start.probes if start and keeps_features else {}
+    checkpoint = Checkpoint(run, split, weights, data_paths, probes)
     if backend.worker == 0:
         checkpoint.save(out / CHECKPOINT_FILE)
     backend.agreed(0)  # No worker clears up before the checkpoint is safe.
     shutil.rmtree(job.folder, ignore_errors=True)
     return checkpoint
+
+
+def _side_of(checkpoint: Checkpoint) -> int | None:
+    architecture = checkpoint.run.architecture
+    return None if architecture.description.takes_any_size else architecture.input_side
+
+
+def _anchored(job: Job, start: Checkpoint, backbones: Path | None) -> Examples:
+    same_label = same_labels(start.run, job.labels)
+    inherited = np.asarray(same_label.any(axis=0))
+    if not (thin := thin_classes(job.train.truth, inherited)).any():
+        return job.train
+    note(f"Keeping what the earlier model knows of {', '.join(np.array(job.labels)[thin])}")
+    parent = networks.up_to(start.network(backbones), "logits")
+    logits = in_batches(parent.predict_on_batch, job.train.inputs, _BATCH_SIZE) @ same_label
+    is_malignant = np.isin(job.labels, job.malignant)
+    return replace(job.train, anchors=anchors_for(logits, job.train.truth, inherited, is_malignant))
 
 
 @contextmanager

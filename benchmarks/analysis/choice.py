@@ -4,7 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from benchmarks.analysis.uncertainty import chance_of_worsening
 from benchmarks.results import Metric, Row, Run
+
+_SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -52,16 +55,27 @@ def frontier(rows: Sequence[Row], metric: Metric) -> list[Row]:
     return kept
 
 
-def recommend(run: Run, budget: Budget) -> Row | None:
-    """The most accurate row within the budget; of equals, the quickest."""
+def most_accurate(run: Run, budget: Budget) -> Row | None:
+    """Within the budget; of equals, the quickest."""
     candidates = frontier(shippable(run, budget), budget.metric)
     return candidates[-1] if candidates else None
 
 
-def nearly_as_good(run: Run, budget: Budget, best: Row) -> Row | None:
-    """The quickest other row within the budget whose figure lies inside `best`'s interval."""
-    figure = best.figure(budget.metric)
-    if figure is None or figure.low is None:
+def recommend(run: Run, budget: Budget) -> Row | None:
+    """The quickest row within the budget that the data cannot tell from the most accurate one."""
+    if not (candidates := frontier(shippable(run, budget), budget.metric)):
         return None
-    candidates = frontier(shippable(run, budget), budget.metric)[:-1]
-    return next((row for row in candidates if score_of(row, budget.metric) >= figure.low), None)
+    *quicker, best = candidates
+    return next((row for row in quicker if not _is_worse(row, best, budget.metric)), best)
+
+
+def _is_worse(row: Row, best: Row, metric: Metric) -> bool:
+    figure = best.figure(metric)
+    if not (figure and row.accuracy and best.accuracy):
+        return True
+    reach = 1.96 * math.sqrt(figure.value * (1 - figure.value) / best.accuracy.images)
+    if score_of(row, metric) < (figure.value - reach if figure.low is None else figure.low):
+        return True
+    # Lesion by lesion, the same images can show what two overlapping intervals do not.
+    errors = (best.accuracy.wrong, row.accuracy.wrong), (best.accuracy.missed, row.accuracy.missed)
+    return any(chance_of_worsening(*pair) < _SIGNIFICANCE for pair in errors)

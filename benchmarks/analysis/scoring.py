@@ -9,16 +9,16 @@ import numpy as np
 from benchmarks.results import METRICS, Accuracy, Estimate
 from edge_runtime.datasets import Dataset, Sample, Split
 from edge_runtime.datasets.metrics import Probabilities
-from edge_runtime.diagnoses import canonical_label
 from edge_runtime.errors import DataError
 from edge_runtime.model_file import ModelInfo
 from edge_runtime.support.progress import note
 from train.evaluation.outcomes import Outcomes
+from train.evaluation.selection import check_labels
 from train.evaluation.summary import resamples_for, summarise
 
 
 def unseen_samples(
-    dataset: Dataset, splits: Sequence[Split], labels: Sequence[Sequence[str]]
+    dataset: Dataset, splits: Sequence[Split], infos: Sequence[ModelInfo]
 ) -> list[Sample]:
     """The same for every model. They are in order of digest, so the first few are a fair draw."""
     learned = set().union(*(split.learned_groups(dataset) for split in splits))
@@ -28,13 +28,9 @@ def unseen_samples(
     if len(unseen) < len(dataset.samples):
         count = len(dataset.samples) - len(unseen)
         note(f"Left out {count:,} images of lesions that a model was trained or validated on")
-    known = set.intersection(*(set(map(canonical_label, each)) for each in labels))
-    if unknown := ", ".join(sorted({sample.label for sample in unseen} - known)):
-        problem = f"{dataset.name}: labels that a model does not know: {unknown}"
-        if not any(sample.label in known for sample in unseen):
-            raise DataError(problem)
-        note(f"warning: {problem}; those images are left out")
-    return [sample for sample in unseen if sample.label in known]
+    for info in infos:
+        check_labels(dataset, unseen, info.labels, info.malignant)
+    return unseen
 
 
 def accuracy_of(
@@ -53,7 +49,7 @@ def accuracy_of(
         **figures,
         images_digest=_digest([(sample.key, sample.lesion, sample.label) for sample in samples]),
         refused=refused,
-        wrong=outcomes.lesion[outcomes.top != outcomes.truth].tolist(),
+        wrong=outcomes.lesion[outcomes.has_class & (outcomes.top != outcomes.truth)].tolist(),
         missed=outcomes.lesion[np.logical_and(outcomes.is_malignant, called_benign)].tolist(),
     )
 

@@ -10,7 +10,7 @@ from benchmarks.analysis.choice import (
     are_comparable,
     frontier,
     latency_of,
-    nearly_as_good,
+    most_accurate,
     recommend,
     score_of,
     shippable,
@@ -83,8 +83,8 @@ class Findings:
         lines = [f"Recommended {within}: {self._described(best)}."]
         if best.figure(budget.metric) is None:
             lines.append(f"It is only the quickest: no {METRIC_TITLES[budget.metric]} is known.")
-        if other := nearly_as_good(run, budget, best):
-            lines.append(f"Quicker, and within its interval: {self._described(other)}.")
+        if (other := most_accurate(run, budget)) and other is not best:
+            lines.append(f"Slower, and better only within noise: {self._described(other)}.")
         high = best.speed.total.p90.high if best.speed else None
         if high and budget.latency_ms and high > budget.latency_ms:
             lines.append(f"Its time may be over the budget: the interval reaches {ms(high)} ms.")

@@ -9,7 +9,7 @@ from benchmarks.analysis.scoring import unseen_samples
 from benchmarks.photos import photos_in, spread
 from benchmarks.results import Explanation, Workload
 from benchmarks.sweep.configurations import Model
-from edge_runtime.datasets import Sample
+from edge_runtime.datasets import Reading, Sample
 from edge_runtime.datasets.pixels import read_pixels
 from edge_runtime.model_file import read_split
 from edge_runtime.photo import prepare_and_measure
@@ -20,10 +20,12 @@ from train.synthetic import HEIGHT, WIDTH, draw_lesion, save_photo
 _MOST_PHOTOS = 16
 
 
-def samples_to_score(data: Path, models: Sequence[Model], most: int | None) -> list[Sample]:
+def samples_to_score(
+    data: Path, models: Sequence[Model], most: int | None, reading: Reading
+) -> list[Sample]:
     splits = [read_split(model.path) for model in models]
-    labels = [model.info.labels for model in models]
-    samples = unseen_samples(read_and_report(data), splits, labels)[:most]
+    dataset = read_and_report(data, reading=reading)
+    samples = unseen_samples(dataset, splits, [model.info for model in models])[:most]
     # A bad photo fails now, and not after the timing.
     deque(track(read_pixels(samples, 8, "whole"), "Checking the photos", len(samples)), maxlen=0)
     return samples

@@ -30,9 +30,10 @@ def export(checkpoint: Checkpoint, backbones: Path | None = None) -> Graph:
     note(f"Building {checkpoint.run.architecture.model}")
     network = folded(checkpoint).network(backbones)
     side = checkpoint.run.architecture.input_side
+    is_foreign = checkpoint.run.architecture.description.is_foreign
     expected = up_to(network, "logits")(pattern(side)[None].astype(np.float32)).numpy()[0]
     note("Converting it")
-    graph = Graph.from_bytes(converted(network, side))
+    graph = Graph.from_bytes(converted(network, side, is_foreign))
     del network
     release_memory()
     name_blocks(graph)
@@ -45,9 +46,10 @@ def export(checkpoint: Checkpoint, backbones: Path | None = None) -> Graph:
     return graph
 
 
-def converted(network: keras.Model, side: int) -> bytes:
+def converted(network: keras.Model, side: int, is_foreign: bool = False) -> bytes:
     """uint8 RGB in; probabilities, class maps and features out. Uses up `network`."""
-    rewrite_for_export(network)
+    if not is_foreign:
+        rewrite_for_export(network)
     body = keras.Model(network.input, network.get_layer("average").input, name="body")
     kernel, bias = network.get_layer("logits").get_weights()
     offset = np.where(bias == 0, 1e-20, bias)  # The converter would drop the addition of zeros.

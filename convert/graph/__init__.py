@@ -122,10 +122,13 @@ class Graph:
     @classmethod
     def from_bytes(cls, content: bytes) -> "Graph":
         model = schema.ModelT.InitFromPackedBuf(content, 0)
-        (body,), (signature,) = model.subgraphs, model.signatureDefs
+        (body,) = model.subgraphs
         tensors = []
         for stored in body.tensors:
-            shape, dtype = tuple(map(int, stored.shape)), _TYPES[stored.type]
+            shape, dtype = (
+                tuple(map(int, () if stored.shape is None else stored.shape)),
+                _TYPES[stored.type],
+            )
             buffer = model.buffers[stored.buffer]
             raw = buffer.data
             if buffer.offset > 1:
@@ -148,7 +151,9 @@ class Graph:
                     code.version,
                 )
             )
-        outputs = {entry.name.decode(): tensors[entry.tensorIndex] for entry in signature.outputs}
+        signed = (entry for signature in model.signatureDefs or () for entry in signature.outputs)
+        names = {entry.tensorIndex: entry.name.decode() for entry in signed}
+        outputs = {names.get(index, str(index)): tensors[index] for index in body.outputs}
         return cls(tensors[body.inputs[0]], outputs, operators)
 
     def to_bytes(self) -> bytes:

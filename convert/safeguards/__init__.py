@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from convert.graph import Graph
 from convert.graph.running import run_many
-from convert.safeguards import thresholds
 from convert.safeguards.feature_checks import (
     Features,
     Readings,
@@ -20,7 +19,8 @@ from edge_runtime.answers.triage import PhotoType, Rules, Thresholds
 from edge_runtime.datasets import Sample
 from edge_runtime.photo import Pixels
 from edge_runtime.support.progress import note
-from train.checkpoints.run import Run
+from train.checkpoints.checkpoint import Checkpoint
+from train.evaluation import thresholds
 from train.evaluation.outcomes import Outcomes
 
 
@@ -39,7 +39,7 @@ class Safeguards:
 
 def fit_safeguards(
     graph: Graph,
-    run: Run,
+    checkpoint: Checkpoint,
     train: Sequence[Sample],
     validation: Readings,
     outcomes: Outcomes,
@@ -47,16 +47,21 @@ def fit_safeguards(
 ) -> Safeguards:
     """`graph` is as `probed` gives it, and `outcomes` are its answers to `validation`."""
     note("Fitting triage and the checks of each photo")
+    run = checkpoint.run
 
     def features_of(images: Iterable[Pixels]) -> Features:
         return np.array([outputs.features for outputs in run_many(graph, images)])
 
-    probes, limits = fit_probes(features_of, run, train, validation, examples)
+    probes, limits = fit_probes(features_of, run, train, validation, examples, checkpoint.probes)
     temperature = thresholds.fit_temperature(outcomes)
     calibrated = thresholds.at_temperature(outcomes.probabilities, temperature)
     outcomes = replace(outcomes, probabilities=calibrated)
     photo_types = sorted(run.photo_types, key=lambda kind: kind != "dermoscopy")
-    first, *others = (thresholds.fit_rules(validation.samples, outcomes, t) for t in photo_types)
+    types = np.array([sample.photo_type for sample in validation.samples])
+    first, *others = (
+        thresholds.fit_rules(validation.samples, outcomes, np.flatnonzero(types == kind), kind)
+        for kind in photo_types
+    )
     return Safeguards(
         temperature,
         first.thresholds,

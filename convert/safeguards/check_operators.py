@@ -27,6 +27,10 @@ _FLAGS = {
 }
 
 
+def flags_of(limits: dict[str, float]) -> dict[str, str]:
+    return {name: flag for name, flag in _FLAGS.items() if name in limits}
+
+
 def add_safeguards(graph: Graph, safeguards: Safeguards) -> tuple[Check, ...]:
     """Apply the temperature, and add the `checks` output. Returns what its measures mean."""
     softmax = graph.writers()[graph.outputs["probabilities"]]
@@ -39,7 +43,7 @@ def add_safeguards(graph: Graph, safeguards: Safeguards) -> tuple[Check, ...]:
     usual = {name: check.limit for name, check in PIXEL_CHECKS.items()}
     limits = usual | safeguards.pixel_limits | safeguards.probe_limits
     rows = block_diag([check.weights for check in PIXEL_CHECKS.values()], safeguards.probes)
-    flags = {name: flag for name, flag in _FLAGS.items() if name in limits}
+    flags = flags_of(limits)
     if "close_up" in safeguards.photo_types:
         flags["other_scene"] = "not_skin"
     names = [*flags, "photo_type"] if safeguards.close_ups else list(flags)
@@ -53,7 +57,7 @@ def branch_kernels(graph: Graph) -> dict[str, NDArray[np.float32]]:
     """For a float graph that ends by joining branches: the dense weights that read each one."""
     writers = graph.writers()
     last_map, kernel = writers[graph.outputs["class_maps"]].inputs[:2]
-    if writers[last_map].kind != "CONCATENATION":
+    if writers[last_map].kind != "CONCATENATION" or "backbone" in last_map.name:
         return {}
     widths = [part.channels for part in writers[last_map].inputs]
     owner = np.repeat(range(len(widths)), widths)

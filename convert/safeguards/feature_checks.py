@@ -1,6 +1,6 @@
 """Linear probes on a model's features, which tell the type of a photo and what is wrong with it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, cycle, islice
 from pathlib import Path
@@ -15,7 +15,9 @@ from convert.graph.appending import averaged, concatenated
 from convert.graph.blocks import block_of
 from convert.safeguards.negatives import other_scenes, without_dermatoscope
 from convert.safeguards.pixel_checks import PIXEL_CHECKS, pixel_measures
+from edge_runtime.answers.triage import PhotoType
 from edge_runtime.datasets import Sample
+from edge_runtime.errors import DataError
 from edge_runtime.photo import Pixels, prepare, read_upright
 from train.checkpoints.run import Run
 from train.data import distortions
@@ -23,6 +25,8 @@ from train.data.artefacts import with_artefacts
 
 Features = NDArray[np.float32]
 """A row an image."""
+Row = NDArray[np.floating]
+"""A probe: a weight for each feature, then a bias."""
 
 # The share of any one data set's validation images that each check may refuse.
 REFUSED_SHARES = {
@@ -99,11 +103,16 @@ def fit_probes(
     train: Sequence[Sample],
     validation: Readings,
     examples: ScopeExamples,
+    inherited: Mapping[str, Row],
 ) -> tuple[NDArray[np.float32], dict[str, float]]:
-    """A row of weights for each probe, with its bias last, and each probe's limit."""
+    """A row of weights for each probe, with its bias last, and each probe's limit.
+
+    A fit stays as near to the `inherited` row as its images allow, since a clinic has few.
+    """
     random = np.random.default_rng(run.recipe.seed)
     count, side = min(_MOST_VIEWS, 2 * len(train)), run.architecture.input_side
     of_type = {t: [s.path for s in train if s.photo_type == t] for t in run.photo_types}
+    of_type = {kind: paths for kind, paths in of_type.items() if paths}
 
     def drawn(paths: Sequence[Path], wanted: int) -> list[Path]:
         return [paths[index] for index in islice(cycle(random.permutation(len(paths))), wanted)]
@@ -129,33 +138,45 @@ def fit_probes(
     spoiled = features_of(_badly_lit(view, random) for view in views(of_each_type(count // 6)))
     swapped = features_of(view[..., ::-1].copy() for view in views(of_each_type(count // 4)))
     bare = features_of(_bare_skin(of_each_type(count), side, random))
-    is_dermoscopy_only = "close_up" not in of_type
+    is_dermoscopy_only = "close_up" not in run.photo_types
     outside = views_of_all(examples.outside)
     scenes = features_of(
         chain(other_scenes(count // 2, side, random), () if is_dermoscopy_only else outside)
     )
-    rows = {
+    sides = {
         # A poor photo must get its own advice, and not be called something else.
-        "other_scene": _separating(np.vstack([good, blurs, spoiled, swapped, bare]), scenes),
-        "blur": _separating(good, blurs),
-        "swapped": _separating(np.vstack([good, blurs, spoiled, scenes]), swapped),
-        "bare_skin": _separating(np.vstack([good, blurs]), bare),
+        "other_scene": (np.vstack([good, blurs, spoiled, swapped, bare]), scenes),
+        "blur": (good, blurs),
+        "swapped": (np.vstack([good, blurs, spoiled, scenes]), swapped),
+        "bare_skin": (np.vstack([good, blurs]), bare),
     }
     if is_dermoscopy_only:
         plain = (without_dermatoscope(view, random) for view in views(of_each_type(count // 4)))
-        rows["close_up"] = _separating(good, features_of(chain(plain, outside)))
+        sides["close_up"] = (good, features_of(chain(plain, outside)))
+    rows = {name: _separating(*pair, inherited.get(name)) for name, pair in sides.items()}
     limits = {
         name: _limit(
             validation.features @ row[:-1] + row[-1], validation.samples, REFUSED_SHARES[name]
         )
         for name, row in rows.items()
     }
-    if len(of_type) > 1:  # It refuses nothing, so it needs no limit, and may learn from validation.
-        types = np.array([sample.photo_type for sample in validation.samples])
-        sides = {t: np.vstack([good_of_type[t], validation.features[types == t]]) for t in of_type}
-        rows["photo_type"] = _separating(sides["dermoscopy"], sides["close_up"], _TYPE_DECAY)
+    if len(run.photo_types) > 1:  # It refuses nothing, so it needs no limit.
+        rows["photo_type"] = _type_probe(good_of_type, validation, inherited.get("photo_type"))
         limits["photo_type"] = 0.0
     return np.array(list(rows.values()), np.float32), limits
+
+
+def _type_probe(
+    of_type: Mapping[PhotoType, Features], validation: Readings, inherited: Row | None
+) -> Row:
+    """It sets no threshold, so it may learn from validation too."""
+    if len(of_type) == 1:
+        if inherited is None:
+            raise DataError("--data must hold both types of photo that the model was trained on")
+        return inherited
+    types = np.array([sample.photo_type for sample in validation.samples])
+    sides = {t: np.vstack([of_type[t], validation.features[types == t]]) for t in of_type}
+    return _separating(sides["dermoscopy"], sides["close_up"], inherited, _TYPE_DECAY)
 
 
 def _another_view(pixels: Pixels, random: np.random.Generator) -> Pixels:
@@ -194,9 +215,9 @@ def _badly_lit(pixels: Pixels, random: np.random.Generator) -> Pixels:
 
 
 def _separating(
-    kept: Features, refused: Features, weight_decay: float = _WEIGHT_DECAY
-) -> NDArray[np.float64]:
-    """Logistic regression, with the two sides weighing the same."""
+    kept: Features, refused: Features, start: Row | None, weight_decay: float = _WEIGHT_DECAY
+) -> Row:
+    """Logistic regression, with the two sides weighing the same, that decays towards `start`."""
     rows = np.vstack([kept, refused]).astype(np.float64)
     mean, spread = rows.mean(0), rows.std(0)
     spread += 0.1 * spread.mean() + 1e-9  # A nearly dead channel is mostly rounding noise.
@@ -204,13 +225,14 @@ def _separating(
     shares = np.repeat([0.5 / len(kept), 0.5 / len(refused)], [len(kept), len(refused)])
     signed = np.column_stack([(rows - mean) / spread, np.ones(len(rows))]) * signs[:, None]
     decay = np.append(np.full(len(mean), weight_decay), 0)
+    centre = 0 * decay if start is None else np.append(start[:-1] * spread, 0)
 
     def loss(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         margins = signed @ weights
-        value = shares @ np.logaddexp(0, -margins) + decay @ weights**2 / 2
-        return value, decay * weights - (shares * expit(-margins)) @ signed
+        value = shares @ np.logaddexp(0, -margins) + decay @ (weights - centre) ** 2 / 2
+        return value, decay * (weights - centre) - (shares * expit(-margins)) @ signed
 
-    found = minimize(loss, np.zeros(len(decay)), jac=True, method="L-BFGS-B").x
+    found = minimize(loss, centre, jac=True, method="L-BFGS-B").x
     weights = found[:-1] / spread
     return np.append(weights, found[-1] - weights @ mean)
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import compose, helper, numpy_helper, version_converter
 
 from convert.graph import Tensor
 
@@ -25,6 +25,7 @@ class Builder:
         self._image = image
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
+        self._inlined: Any = None
         self._names = {image: {Form(False, image.dtype): "image"}}
 
     def node(self, kind: str, *inputs: str, **attributes: Any) -> str:
@@ -37,6 +38,22 @@ class Builder:
         with np.errstate(over="ignore"):  # The check of the finished file meets any infinity.
             self._constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
+
+    def inline(self, model: Any, source: str) -> str:
+        """Call a whole model that has one input and one output."""
+        opset = next(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
+        if opset < _OPSET:
+            model = version_converter.convert_version(model, _OPSET)
+        self._inlined = model = compose.add_prefix(model, "inner/")
+        constants = {each.name for each in model.graph.initializer}
+        (start,) = (each for each in model.graph.input if each.name not in constants)
+        kind = start.type.tensor_type.elem_type
+        self._nodes += [
+            helper.make_node("Cast", [source], [start.name], to=kind),
+            *model.graph.node,
+        ]
+        self._constants += model.graph.initializer
+        return self.node("Cast", model.graph.output[0].name, to=_element_type("float32"))
 
     def define(self, tensor: Tensor, form: Form, name: str) -> None:
         self._names[tensor] = {form: name}
@@ -72,6 +89,11 @@ class Builder:
             ir_version=_IR_VERSION,
             opset_imports=[helper.make_opsetid("", _OPSET)],
         )
+        if inner := self._inlined:  # What surrounds it means the same in every later opset.
+            model.ir_version = max(_IR_VERSION, inner.ir_version)
+            model.ClearField("opset_import")
+            model.opset_import.extend(inner.opset_import)
+            model.functions.extend(inner.functions)
         self._constants.clear()  # The model holds its own copy of the weights.
         content: bytes = model.SerializeToString()
         onnx.checker.check_model(content)

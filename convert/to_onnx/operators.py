@@ -232,8 +232,12 @@ _TRANSLATIONS: dict[str, Callable[[_Step], str | list[str]]] = {
     "DEPTHWISE_CONV_2D": _convolve,
     "FULLY_CONNECTED": _connect,
     "GELU": _gelu,
+    "LOG": lambda s: s.node("Log", s.input()),
     "MAX_POOL_2D": partial(_pool, "MaxPool"),
     "MEAN": _mean,
+    "ONNX_MODEL": lambda s: [
+        s.reshaped(s.builder.inline(s.options, s.input()), s.operator.output.shape)
+    ],
     "PAD": _pad,
     "RELU6": lambda s: s.node("Clip", s.input(), s.number(0), s.number(6)),
     "RESHAPE": lambda s: s.reshaped(s.input(), s.operator.output.shape),

@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from edge_runtime.answers.prediction import FrozenDict, Prediction, total_timing
 from edge_runtime.answers.refusal import TOO_SMALL, failed
 from edge_runtime.answers.triage import URGENCY, PhotoType
@@ -21,6 +24,13 @@ def flags_for(info: ModelInfo, measures: Sequence[float], short_side: int) -> tu
 
 def photo_type_for(info: ModelInfo, measures: Sequence[float]) -> PhotoType:
     return "close_up" if info.close_ups and measures[-1] > 0 else info.photo_types[0]
+
+
+def scores_for(info: ModelInfo, probabilities: NDArray[np.floating]) -> list[float]:
+    """The graph's probabilities, after any prior that `calibrate` fitted."""
+    if info.prior:
+        probabilities = info.prior.applied(probabilities, np.isin(info.labels, info.malignant))
+    return probabilities.tolist()
 
 
 def verdict(

@@ -60,11 +60,14 @@ class Dataset:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """The classes. `benign` is one only if no benign diagnosis is; likewise `malignant`."""
-        found = {sample.label for sample in self.samples}
-        sides = {VOCABULARY[label].malignant for label in found & VOCABULARY.keys()}
-        broad = {label for label, meaning in BROAD_LABELS.items() if meaning.malignant in sides}
-        return tuple(sorted(found - broad))
+        return classes_among({sample.label for sample in self.samples})
+
+
+def classes_among(labels: set[str]) -> tuple[str, ...]:
+    """`benign` is a class only if no benign diagnosis is; likewise `malignant`."""
+    sides = {VOCABULARY[label].malignant for label in labels & VOCABULARY.keys()}
+    broad = {label for label, meaning in BROAD_LABELS.items() if meaning.malignant in sides}
+    return tuple(sorted(labels - broad))
 
 
 def counted(what: str, names: Sequence[str]) -> str:

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from edge_runtime.datasets.dataset import Dataset, Sample, counted
 from edge_runtime.datasets.identity import Entry, Links, identify, image_key
+from edge_runtime.datasets.reading import Reading, bare_name
 from edge_runtime.datasets.tables import TABLE_SUFFIXES, Row, Table, read_table
-from edge_runtime.diagnoses import canonical_label, diagnosis_of
+from edge_runtime.diagnoses import diagnosis_of
 from edge_runtime.errors import DataError
 from edge_runtime.photo.folders import files_under, format_at
 from edge_runtime.photo.formats import BY_SUFFIX
@@ -39,7 +40,7 @@ def _without_collection() -> Iterator[None]:
 
 
 @_without_collection()
-def read_dataset(*sources: Path) -> Dataset:
+def read_dataset(*sources: Path, reading: Reading | None = None) -> Dataset:
     """Each source is a folder with a table and images, the table itself, or a folder per class."""
     for source in sources:
         if not source.exists():
@@ -51,13 +52,20 @@ def read_dataset(*sources: Path) -> Dataset:
     names = [root.resolve().name for root in roots.values()]
     samples: dict[str, Sample] = {}
     problems: list[str] = []
+    reading, titles = reading or Reading(), set()
     for (source, root), name in zip(roots.items(), names, strict=True):
-        one = _read_one(source, root, name if names.count(name) == 1 else str(source), lists)
+        name = name if names.count(name) == 1 else str(source)
+        one, own_titles = _read_one(source, root, name, lists, reading)
+        titles |= own_titles
         problems += one.problems
         if repeats := [sample for sample in one.samples if sample.key in samples]:
             files = [sample.path.name for sample in repeats]
             problems.append(f"{source}: {counted('images read already, counted once', files)}")
         samples |= _not_yet_read(one.samples, repeats, samples)
+    for title in (*reading.columns.values(), *reading.groups):
+        if bare_name(title) not in map(bare_name, titles):
+            found = f"; there are {', '.join(sorted(titles))}" if titles else ""
+            raise DataError(f"{', '.join(map(str, sources))}: no column '{title}'{found}")
     return Dataset(tuple(roots), tuple(samples[key] for key in sorted(samples)), tuple(problems))
 
 
@@ -79,7 +87,10 @@ def _not_yet_read(
     }
 
 
-def _read_one(source: Path, root: Path, name: str, lists: list[Table]) -> Dataset:
+def _read_one(
+    source: Path, root: Path, name: str, lists: list[Table], reading: Reading
+) -> tuple[Dataset, set[str]]:
+    """Also returns the titles of its tables' columns."""
     photos: list[Path] = []
     others: list[Path] = []
     unread: list[Path] = []
@@ -91,11 +102,11 @@ def _read_one(source: Path, root: Path, name: str, lists: list[Table]) -> Datase
         raise DataError(f"{root}: no images found" + ("; unpack the .zip files" if packed else ""))
 
     candidates = [p for p in others if p.suffix.lower() in TABLE_SUFFIXES and p.is_file()]
-    tables = [t for path in candidates if path.name not in _LISTS and (t := read_table(path))]
-    chosen = _named_table(source) if source.is_file() else _only_label_table(root, tables)
+    tables = [t for p in candidates if p.name not in _LISTS and (t := read_table(p, reading))]
+    chosen = _named_table(source, reading) if source.is_file() else _only_label_table(root, tables)
     side_tables = [table for table in tables if not table.has_labels or table.is_archive_export]
     if chosen is None:
-        entries, problems = _from_class_folders(root, photos, others)
+        entries, problems = _from_class_folders(root, photos, others, reading)
     else:
         entries, problems = _from_table(_by_image(chosen, side_tables), photos)
 
@@ -115,7 +126,7 @@ def _read_one(source: Path, root: Path, name: str, lists: list[Table]) -> Datase
     dataset = Dataset((source,), samples, (*problems, *identity_problems))
     if not samples:
         raise DataError(f"{source}: no labelled images; " + "; ".join(dataset.problems))
-    return dataset
+    return dataset, {title for table in used for title in table.titles if title}
 
 
 def _plain_name(image: str) -> str:
@@ -125,14 +136,22 @@ def _plain_name(image: str) -> str:
     return stem if suffix in BY_SUFFIX else name
 
 
-def _named_table(path: Path) -> Table:
-    table = read_table(path)
+def _named_table(path: Path, reading: Reading) -> Table:
+    table = read_table(path, reading)
     if table is None or not table.has_labels:
-        raise DataError(
-            f"{path}: not a label table; expected CSV or tab-separated text with the columns "
-            "image_id and dx, or image and a 0/1 column for each class"
-        )
+        raise DataError(f"{path}: not a label table; {_what_is_missing(path, reading)}")
     return table
+
+
+def _what_is_missing(path: Path, reading: Reading) -> str:
+    if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
+        return "save it as CSV"
+    if table := read_table(path, reading):
+        return f"of {', '.join(table.titles)}, name the diagnosis with --column label=TITLE"
+    return (
+        "expected CSV or tab-separated text with the columns image_id and dx; "
+        "name others with --column image=TITLE and --column label=TITLE"
+    )
 
 
 def _only_label_table(root: Path, tables: list[Table]) -> Table | None:
@@ -210,7 +229,7 @@ def _one_copy(copies: list[Path], written: str, where: str) -> Path:
 
 
 def _from_class_folders(
-    root: Path, photos: list[Path], others: list[Path]
+    root: Path, photos: list[Path], others: list[Path], reading: Reading
 ) -> tuple[list[Entry], list[str]]:
     entries, loose, depth = [], [], len(root.parts)
     for photo in photos:
@@ -218,7 +237,8 @@ def _from_class_folders(
         if not folders:
             loose.append(name)
             continue
-        label = canonical_label(unicodedata.normalize("NFC", folders[0]))
+        if not (label := reading.label(folders[0])):
+            continue
         lesion_folder = "/".join(folders[:2]) if len(folders) > 1 else ""
         entries.append(Entry(photo, _plain_name(name), label, lesion_folder))
 
@@ -231,7 +251,7 @@ def _from_class_folders(
     # Image folders such as HAM10000_images_part_1 mean that the table is lost, not two classes.
     if not labels or all(map(_IMAGE_FOLDER.search, labels)):
         sheets = [p for p in others if p.suffix.lower() in (".csv", ".tab", *_SPREADSHEET_SUFFIXES)]
-        hint = f"; {sheets[0].name} is not CSV text with image_id and dx columns" if sheets else ""
+        hint = f"; in {sheets[0].name}, {_what_is_missing(sheets[0], reading)}" if sheets else ""
         raise DataError(f"{root}: no label table, and no folder for each class{hint}")
     problems = [f"{root}: {counted('images outside a class folder, left out', loose)}"]
     return entries, problems if loose else []

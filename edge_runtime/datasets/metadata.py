@@ -40,9 +40,12 @@ class Metadata:
     """Fitzpatrick's, from 1 to 6, the darkest."""
     skin_tone: int | None = None
     """MILK10k's, from 0, the darkest, to 5."""
+    groups: tuple[tuple[str, str], ...] = ()
+    """The title and the text of each further column that was asked for."""
 
     def filled_from(self, other: "Metadata") -> "Metadata":
         known = {field: value for field, value in vars(self).items() if value is not None}
+        known["groups"] = tuple(dict((*other.groups, *self.groups)).items())
         return Metadata(**vars(other) | known)
 
 

@@ -3,24 +3,29 @@
 import csv
 import io
 import json
-import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from edge_runtime.datasets.metadata import COLUMNS, Metadata, parse_value
-from edge_runtime.diagnoses import canonical_label, diagnosis_of
+from edge_runtime.datasets.reading import Reading, bare_name
+from edge_runtime.diagnoses import diagnosis_of
 from edge_runtime.errors import DataError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", "")
 _MAX_MEGABYTES = 200
 _HEAD_BYTES = 16_384
 _DELIMITERS = ",\t;|"
-_IMAGE_COLUMNS = ("imageid", "image", "isicid", "imagename", "filename", "imgid")
-_LABEL_COLUMNS = ("dx", "label", "diagnosis", "class", "diagnostic", "clinicaldiagnosis")
+_IMAGE_COLUMNS = ("imageid", "image", "isicid", "imagename", "filename", "imgid", "photo")
+_LABEL_COLUMNS = (
+    *("dx", "label", "diagnosis", "class", "diagnostic", "clinicaldiagnosis"),
+    *("histology", "histopathology", "pathology", "finaldiagnosis"),
+)
+_SIDE_COLUMN = "benignmalignant"
+"""ISIC 2020 has it for every image, and a diagnosis for few."""
 # An export from the ISIC Archive narrows the diagnosis down from column to column.
 _ARCHIVE_COLUMNS = tuple(f"diagnosis{level}" for level in range(5, 0, -1))
 # PAD-UFES-20 is all phone photos, and has no column that says so.
@@ -31,7 +36,10 @@ _LESION_COLUMN = "lesionid"
 _PATIENT_COLUMN = "patientid"
 _TWIN_COLUMN = "samelesionas"
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "-", "?")
-_NO_DIAGNOSIS = ("unk", "unknown")
+
+
+Body = list[tuple[int, list[str]]]
+"""Each row's line and cells."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,12 +66,14 @@ class Table:
     by_lesion: bool = False
     """As MILK10k's ground truth, whose images another table lists."""
     is_archive_export: bool = False
+    titles: tuple[str, ...] = ()
 
 
-def read_table(path: Path) -> Table | None:
+def read_table(path: Path, reading: Reading | None = None) -> Table | None:
     """The table's rows, or None if the file has no header that names an image or a lesion."""
+    reading = reading or Reading()
     with path.open("rb") as file:
-        header = _find_header(_text(file.read(_HEAD_BYTES)))
+        header = _find_header(_text(file.read(_HEAD_BYTES)), reading)
     if header is None:
         return None
     if path.stat().st_size > _MAX_MEGABYTES * 1_000_000:
@@ -78,47 +88,54 @@ def read_table(path: Path) -> Table | None:
         raise DataError(f"{path}: line {line} has a misplaced quote ({error})") from error
     titles = records[0][1]
     body = [(line, cells) for line, cells in records[1:] if any(cells) and cells != titles]
-    return _interpret(path, titles, body)
+    return _interpret(path, titles, body, reading)
 
 
 def _text(content: bytes) -> str:
     return content.decode(json.detect_encoding(content), errors="replace")
 
 
-def _column_name(title: str) -> str:
-    return re.sub(r"[\W_]", "", title).lower()
-
-
-def _find_header(head: str) -> tuple[int, str] | None:
+def _find_header(head: str, reading: Reading) -> tuple[int, str] | None:
     """How many title lines stand above the header, and the delimiter that it uses."""
+    wanted = {*_IMAGE_COLUMNS, _LESION_COLUMN, bare_name(reading.columns.get("image", "image"))}
     for lines_above, line in enumerate(islice(io.StringIO(head, newline=None), 20)):
         for delimiter in _DELIMITERS:
-            names = [_column_name(title) for title in line.split(delimiter) if title.strip()]
-            if len(names) > 1 and any(n in (*_IMAGE_COLUMNS, _LESION_COLUMN) for n in names):
+            names = [bare_name(title) for title in line.split(delimiter) if title.strip()]
+            if len(names) > 1 and wanted.intersection(names):
                 return lines_above, delimiter
     return None
 
 
-def _interpret(path: Path, titles: list[str], body: list[tuple[int, list[str]]]) -> Table:
-    names = [_column_name(title) for title in titles]
+def _interpret(path: Path, titles: list[str], body: Body, reading: Reading) -> Table:
+    names = [bare_name(title) for title in titles]
+    chosen = {role: bare_name(title) for role, title in reading.columns.items()}
 
-    def column(*accepted: str) -> int | None:
-        name = next((name for name in accepted if name in names), None)
+    def column(*accepted: str, role: str = "") -> int | None:
+        # A title that an option has given to one role is not taken for another.
+        usual = (name for name in accepted if not role or name not in chosen.values())
+        name = next((name for name in (chosen.get(role), *usual) if name in names), None)
         if name is not None and names.count(name) > 1:
             raise DataError(f"{path}: two columns are called '{titles[names.index(name)]}'")
         return None if name is None else names.index(name)
 
-    image, label = column(*_IMAGE_COLUMNS), column(*_LABEL_COLUMNS)
-    lesion, twin = column(_LESION_COLUMN), column(_TWIN_COLUMN)
-    patient = column(_PATIENT_COLUMN)
+    image, label = column(*_IMAGE_COLUMNS, role="image"), column(*_LABEL_COLUMNS, role="label")
+    lesion, twin = column(_LESION_COLUMN, role="lesion"), column(_TWIN_COLUMN)
+    patient, side = column(_PATIENT_COLUMN, role="patient"), column(_SIDE_COLUMN)
+    if label is not None and names[label] != chosen.get("label"):
+        rivals = [index for index, name in enumerate(names) if name in _LABEL_COLUMNS]
+        _check_agreement(path, titles, body, label, rivals)
+    groups = {t: i for t in reading.groups if (i := column(bare_name(t))) is not None}
     levels = [column(name) for name in _ARCHIVE_COLUMNS if name in names and label is None]
     implied = {"photo_type": "close_up"} if set(names) >= _PAD_UFES_COLUMNS else {}
-    described = {key: i for key, titled in COLUMNS.items() if (i := column(*titled)) is not None}
+    described = {k: i for k, known in COLUMNS.items() if (i := column(*known, role=k)) is not None}
     taken = (image, lesion, patient, twin, *described.values())
     others = [i for i, name in enumerate(names) if name and i not in taken]
     others = [i for i in others if not names[i].endswith("weight")]  # As in ISIC 2019's test set.
-    classes = {} if label is not None or levels else _one_hot_columns(titles, others, body)
+    is_named = label is not None or side is not None or bool(levels)
+    classes = {} if is_named else _one_hot_columns(titles, others, body)
     rows, unreadable = [], []
+
+    label_of = cache(reading.label)
 
     @cache  # A few values fill these columns.
     def metadata_of(texts: tuple[str, ...]) -> tuple[Metadata, list[int]]:
@@ -140,10 +157,13 @@ def _interpret(path: Path, titles: list[str], body: list[tuple[int, list[str]]])
             diagnosis = _narrowest_known([_cell(cells, level) for level in levels])
         metadata, senseless = metadata_of(tuple(_cell(cells, i) for i in described.values()))
         unreadable += [f"line {line} {titles[index]} '{cells[index]}'" for index in senseless]
+        if groups:
+            texts = ((title, _cell(cells, index).lower()) for title, index in groups.items())
+            metadata = replace(metadata, groups=tuple(pair for pair in texts if pair[1]))
         row = Row(
             line,
             image=_cell(cells, image),
-            label=_label(diagnosis),
+            label=label_of(diagnosis, _cell(cells, side)),
             lesion=_cell(cells, lesion),
             patient=_cell(cells, patient),
             twin=_cell(cells, twin),
@@ -152,15 +172,23 @@ def _interpret(path: Path, titles: list[str], body: list[tuple[int, list[str]]])
         if "\ufffd" in row.image + row.label + row.lesion:
             raise DataError(f"{path}: line {line} is not UTF-8 text; save it as 'CSV UTF-8'")
         rows.append(row)
-    has_labels = label is not None or bool(classes or levels)
-    return Table(path, tuple(rows), has_labels, tuple(unreadable), image is None, bool(levels))
+    kind = (image is None, bool(levels), tuple(titles))
+    return Table(path, tuple(rows), is_named or bool(classes), tuple(unreadable), *kind)
 
 
-@lru_cache(maxsize=256)
-def _label(diagnosis: str) -> str:
-    if diagnosis.lower() in _NO_DIAGNOSIS:
-        return ""
-    return canonical_label(unicodedata.normalize("NFC", diagnosis))
+def _check_agreement(
+    path: Path, titles: list[str], body: Body, label: int, rivals: list[int]
+) -> None:
+    """A clinical diagnosis beside a histological one, say. Only the user knows which is meant."""
+    for rival in (index for index in rivals if index != label):
+        for line, cells in body:
+            first, second = (diagnosis_of(_cell(cells, index)) for index in (label, rival))
+            if first and second and first != second:
+                raise DataError(
+                    f"{path}: line {line} has '{cells[label]}' under '{titles[label]}' and "
+                    f"'{cells[rival]}' under '{titles[rival]}'; choose one with "
+                    f'--column "label={titles[rival]}"'
+                )
 
 
 def _narrowest_known(diagnoses: list[str]) -> str:
@@ -172,9 +200,7 @@ def _cell(cells: list[str], index: int | None) -> str:
     return "" if text.lower() in _BLANKS else text
 
 
-def _one_hot_columns(
-    titles: list[str], candidates: list[int], body: list[tuple[int, list[str]]]
-) -> dict[int, str]:
+def _one_hot_columns(titles: list[str], candidates: list[int], body: Body) -> dict[int, str]:
     """The class columns of a ground truth: those that hold mostly zeros and ones."""
 
     def is_binary(index: int) -> bool:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from edge_runtime.answers.prediction import Prediction
 from edge_runtime.classifier import Classifier
 from edge_runtime.companion import open_companion
+from edge_runtime.errors import ModelError
 from edge_runtime.explanation.shapley import RegionValues, explain_regions
 from edge_runtime.photo import PhotoSource
 
@@ -28,8 +29,9 @@ class Explanation:
         """The correlation of the two maps on Grad-CAM's grid. None unless both have a pattern."""
         if self.gradcam is None or self.shap is None:
             return None
-        side = len(self.gradcam)
-        pooled = self.shap.values.reshape(side, -1, side, len(self.shap.values) // side).sum((1, 3))
+        side, cells = len(self.gradcam), len(self.shap.values)
+        pooling = np.equal.outer(np.arange(side), np.arange(cells) * side // cells)
+        pooled = pooling @ self.shap.values @ pooling.T
         if not (np.ptp(pooled) and np.ptp(self.gradcam)):
             return None
         return float(np.corrcoef(pooled.ravel(), self.gradcam.ravel())[0, 1])
@@ -65,6 +67,8 @@ class Explainer:
     progress: bool = False
 
     def __post_init__(self) -> None:
+        if self.gradcam and not self.classifier.info.has_maps:
+            raise ModelError(f"{self.classifier.path}: this model can give no Grad-CAM; use SHAP")
         if self.gradcam and self.classifier.info.maps_from_companion and not self.companion:
             self.companion = open_companion(self.classifier)
 

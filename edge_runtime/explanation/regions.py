@@ -52,13 +52,12 @@ class Masker:
     def __init__(self, pixels: Pixels, hidden: Pixels, regions: NDArray[np.intp]) -> None:
         self._pixels, self._regions = pixels, regions
         self._change = pixels ^ hidden
+        self._spans = np.diff(np.arange(GRID + 1) * len(pixels) // GRID)
 
     def showing(self, shown: NDArray[np.bool_]) -> Pixels:
         """The photo with only these regions left as they are."""
-        side = len(self._pixels)
-        rows = (~shown[self._regions]).repeat(3 * side // GRID, axis=1)[:, None]
-        change = self._change.reshape(GRID, side // GRID, -1) * rows
-        return self._pixels ^ change.reshape(self._pixels.shape)
+        hidden = (~shown[self._regions]).repeat(3 * self._spans, 1).repeat(self._spans, 0)
+        return self._pixels ^ self._change * hidden.reshape(self._pixels.shape)
 
 
 def _cells(pixels: Pixels) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_runtime.answers.verdict import scores_for
 from edge_runtime.classifier import Classifier
 from edge_runtime.engines.litert import AnyEngine
 from edge_runtime.explanation.regions import Masker, detail_of, featureless, regions_of
@@ -76,7 +77,7 @@ def explain_regions(
     )
 
     def run(engine: AnyEngine, shown: NDArray[np.bool_]) -> float:
-        return float(engine.run(masker.showing(shown)).probabilities[index])
+        return scores_for(info, engine.run(masker.showing(shown)).probabilities)[index]
 
     def game(coalitions: Coalitions) -> Iterable[float]:
         if len(coalitions) == 1:  # Not worth starting threads for.

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from edge_runtime.answers.prior import Prior
 from edge_runtime.answers.refusal import Check
 from edge_runtime.answers.triage import PhotoType, Rules, Thresholds
 from edge_runtime.errors import ModelError
@@ -52,11 +53,15 @@ class ModelInfo:
     branches: tuple[str, ...] = ()
     maps_from_companion: bool = False
     """FM3 and FM4: the file's own class maps are not maps of the photo."""
+    has_maps: bool = True
+    """False for a model from elsewhere that does not end in map, average and dense layer."""
     framing: Framing = "whole"
     photo_types: tuple[PhotoType, ...] = ("dermoscopy",)
     """What it answers. `thresholds` and `candidate_floors` are those of the first."""
     close_ups: Rules | None = None
     """For a model of both types, whose graph gives one more measure: above 0 for a close-up."""
+    prior: Prior | None = None
+    """From `calibrate`. It applies to the graph's probabilities, before any threshold."""
 
     def rules_for(self, photo_type: PhotoType) -> Rules:
         if photo_type == "close_up" and self.close_ups:
@@ -97,6 +102,11 @@ def read_info(path: Path) -> ModelInfo:
         raise ModelError(f"{path}: the model's metadata is damaged ({error!r})") from error
 
 
+def read_graph(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(json.loads(_read_member(path, _INFO_MEMBER))["graph_bytes"])
+
+
 def graph_identity(path: Path) -> bytes:
     """Differs between graphs, since the metadata holds the graph's checksum and outputs."""
     return _read_member(path, _INFO_MEMBER)
@@ -116,6 +126,10 @@ def _parse(fields: dict[str, Any]) -> ModelInfo:
     known["branches"] = tuple(known.get("branches", ()))
     known["photo_types"] = tuple(known.get("photo_types", ModelInfo.photo_types))
     known["close_ups"] = Rules.from_json(known.get("close_ups"))
+    if prior := known.get("prior"):
+        known["prior"] = Prior(**prior)
+        if len(prior["weights"]) != len(known["labels"]):
+            raise ValueError("the prior needs a weight for each label")
     if known.get("framing", "whole") not in get_args(Framing):
         raise ValueError("an unknown framing")
     if len(known["photo_types"]) != 1 + bool(known["close_ups"]):

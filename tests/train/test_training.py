@@ -75,10 +75,11 @@ def test_lite_follows_its_teacher_and_not_wrong_labels(train, tuned_fm6, three_c
     assert np.mean(answers == truth_of(dataset.samples, dataset.labels)) >= 0.8
 
 
-def test_a_teacher_must_have_the_same_labels(edge_derm, three_classes):
-    done = edge_derm("train", "lite", "--data", three_classes, "--teacher", "fm6")
+def test_a_teacher_must_know_every_label(edge_derm, three_classes):
+    options = ("--data", three_classes, "--teacher", "fm6", "--map-label", "vasc=wart")
+    done = edge_derm("train", "lite", *options)
     assert done.status == 2
-    assert "has the labels akiec, mel, vasc, and the teacher fm6 has akiec, bcc" in done.err
+    assert "has the labels akiec, mel, wart, and the teacher fm6 has akiec, bcc" in done.err
 
 
 def test_fine_tuning_starts_from_the_columns_of_shared_labels():

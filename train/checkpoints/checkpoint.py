@@ -1,7 +1,7 @@
 """A trained model on disk: what training changed, how it was trained, and its split."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 3
 # Each format only added to the one before: adapters in 2, and optional fields in 2 and 3.
 _READABLE_VERSIONS = ("1", "2", "3")
+_PROBES = "probes/"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Checkpoint:
     weights: Arrays
     data_paths: tuple[Path, ...]
     """Where the data lay during training: the default for `convert --data`."""
+    probes: Arrays = field(default_factory=dict)
+    """The checks of a photo of the released model that it is, or was fine-tuned from."""
 
     def save(self, path: Path, on_top_of: str | None = None) -> None:
         """A released model may leave out what it shares with the one that it is `on_top_of`."""
@@ -42,7 +45,8 @@ class Checkpoint:
         if on_top_of:
             weights = changes_since(self.load(on_top_of).weights, weights)
             text["on_top_of"] = on_top_of
-        write_tensors(path, weights, text)
+        probes = {_PROBES + name: row for name, row in self.probes.items()}
+        write_tensors(path, weights | probes, text)
 
     @classmethod
     def load(cls, model: str | Path) -> "Checkpoint":
@@ -52,11 +56,14 @@ class Checkpoint:
         if version not in _READABLE_VERSIONS:
             cause = f"checkpoint format {version} needs a newer edge-derm"
             raise ModelError(f"{path}: {cause if version else 'not a finished checkpoint'}")
+        names = [name for name in weights if name.startswith(_PROBES)]
+        probes = {name.removeprefix(_PROBES): weights.pop(name) for name in names}
         if text.get("on_top_of") in RELEASED_MODELS:
             weights = followed_by(cls.load(text["on_top_of"]).weights, weights)
         try:
             run, split = Run.from_json(text["run"]), Split.from_json(text["split"])
-            return cls(run, split, weights, tuple(map(Path, text["data_path"].splitlines())))
+            data_paths = tuple(map(Path, text["data_path"].splitlines()))
+            return cls(run, split, weights, data_paths, probes)
         except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{path}: the checkpoint's description is damaged") from error
 

@@ -9,6 +9,10 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 RELEASED_FOLDER = Path(__file__).parents[1] / "released"
 
 
+def fold_folder(run: Path, number: int) -> Path:
+    return run / f"fold-{number}"
+
+
 def checkpoint_path(model: str | Path) -> Path:
     """The file for a released model's name, a training folder or a checkpoint file."""
     if model in RELEASED_MODELS:

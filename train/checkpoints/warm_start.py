@@ -1,17 +1,27 @@
 """What a run takes over from the model that it starts from."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import keras
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_runtime.diagnoses import canonical_label
 from train.checkpoints.checkpoint import Checkpoint
+from train.checkpoints.run import Run
 from train.checkpoints.tensor_file import Arrays
 from train.checkpoints.weights import named_variables, variable_name
 
+if TYPE_CHECKING:
+    import keras
 
-def inherited_weights(network: keras.Model, labels: Sequence[str], start: Checkpoint) -> Arrays:
+
+def same_labels(parent: Run, labels: Sequence[str]) -> NDArray[np.bool_]:
+    """A row for each of the parent's labels, and a column for each of `labels`."""
+    return np.equal.outer([canonical_label(label) for label in parent.labels], labels)
+
+
+def inherited_weights(network: "keras.Model", labels: Sequence[str], start: Checkpoint) -> Arrays:
     """Every layer that both networks have, and the dense layer's columns for shared labels."""
     variables = named_variables(network)
     weights = {
@@ -21,7 +31,6 @@ def inherited_weights(network: keras.Model, labels: Sequence[str], start: Checkp
     }
     kernel, bias = weights.pop("logits/kernel"), weights.pop("logits/bias")
     if len(kernel) == variables["logits/kernel"].shape[0]:
-        before = np.array([canonical_label(label) for label in start.run.labels])
-        same_label = np.equal.outer(before, np.array(labels)).astype(np.float32)
+        same_label = same_labels(start.run, labels).astype(np.float32)
         weights |= {"logits/kernel": kernel @ same_label, "logits/bias": bias @ same_label}
     return weights

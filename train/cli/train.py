@@ -8,19 +8,19 @@ from typing import Annotated, Literal, get_args
 
 import typer
 
-from edge_runtime.datasets import Dataset, Split
+from edge_runtime.datasets import Dataset, Reading, Split
 from edge_runtime.datasets.split import PARTS
-from edge_runtime.diagnoses import canonical_label, known_malignant
-from edge_runtime.errors import DataError, EdgeDermError
+from edge_runtime.errors import EdgeDermError
 from edge_runtime.model_file.store import RELEASED_MODELS
 from edge_runtime.support.extras import require_extra
 from edge_runtime.support.progress import note, printable
 from train.checkpoints import run_folder
-from train.checkpoints.locations import checkpoint_path
+from train.checkpoints.describing import labels_for, malignant_labels, photo_types_in, provenance
+from train.checkpoints.locations import CHECKPOINT_FILE, checkpoint_path, fold_folder
 from train.checkpoints.run import Run
-from train.cli import BackbonesOption, DataOption, read_and_report
+from train.cli import BackbonesOption, ColumnOption, DataOption, MapLabelOption, read_and_report
 from train.cluster import read_cluster
-from train.data.splitting import Method, make_split
+from train.data.splitting import Method, fold_splits, make_split
 from train.models.descriptions import DESCRIPTIONS, ModelName
 
 
@@ -35,6 +35,12 @@ def train(
     split: Annotated[
         Method, typer.Option(help="By lesion, or by image as in the paper.")
     ] = "lesion",
+    folds: Annotated[
+        int | None,
+        typer.Option(min=2, max=20, metavar="K", help="Cross-validate: train K models."),
+    ] = None,
+    column: ColumnOption = None,
+    map_label: MapLabelOption = None,
     resume: Annotated[bool, typer.Option("--resume", help="Carry on an unfinished run.")] = False,
     recipe: Annotated[
         list[str] | None,
@@ -59,7 +65,7 @@ def train(
         str | None, typer.Option(metavar="A,B", help="Which of your own labels are malignant.")
     ] = None,
     backbone: Annotated[
-        str | None, typer.Option(metavar="NAME", help="lite's network, or a fusion model's ResNet.")
+        str | None, typer.Option(metavar="NAME", help="lite's network or timm/NAME, or a ResNet.")
     ] = None,
     backbones: BackbonesOption = None,
     backend: Annotated[
@@ -89,48 +95,57 @@ def train(
     architecture = plan_architecture(
         model, backbone, settings, parents[start].run if start else None
     )
-    if worker == 0:
-        run_folder.check_free(out, resume)
+    folders = [fold_folder(out, number + 1) for number in range(folds)] if folds else [out]
+    if folds and split != "lesion":
+        raise EdgeDermError("--folds keeps each lesion together, so it cannot go with --split")
+    finished = [f for f in folders if folds and resume and (f / CHECKPOINT_FILE).exists()]
+    for folder in {out, *folders} - {*finished} if worker == 0 else ():
+        run_folder.check_free(folder, resume)
 
-    dataset = read_and_report(*data)
-    for name in teachers:
-        if tuple(map(canonical_label, known := parents[name].run.labels)) != dataset.labels:
-            raise DataError(
-                f"{dataset.name}: has the labels {', '.join(dataset.labels)}, and the teacher "
-                f"{name} has {', '.join(known)}; fine-tune it on this data first, with --from"
-            )
-    parts = make_split(dataset, split, settings.seed, [each.split for each in parents.values()])
-    earlier = [each.run for each in parents.values()]
-    sizes = Counter(sample.data_set for sample in dataset.samples)
-    trained_on = "; ".join(f"{sizes[name]:,} images in {name}" for name in sorted(sizes))
+    reading = Reading.from_options(column, map_label)
+    dataset = read_and_report(*data, reading=reading)
+    earlier = {name: parent.run for name, parent in parents.items()}
+    labels = labels_for(dataset, earlier, teachers)
+    known = [parent.split for parent in parents.values()]
+    splits = (
+        fold_splits(dataset, folds, settings.seed, known)
+        if folds
+        else [make_split(dataset, split, settings.seed, known)]
+    )
+    photo_types = photo_types_in(dataset, splits[0])
+    if start and parents[start].probes and earlier[start].architecture == architecture:
+        photo_types.update(earlier[start].photo_types)  # Its probes can still tell them apart.
     run = Run(
         architecture,
         settings,
-        dataset.labels,
-        _malignant_labels(malignant, dataset.labels, earlier),
-        backbone_checksums={},
-        trained_on=_joined([each.trained_on for each in earlier], trained_on),
-        licence=_joined([each.licence for each in earlier], "that of the training data"),
+        labels,
+        malignant_labels(malignant, labels, [*earlier.values()]),
+        {},
+        *provenance(dataset, [*earlier.values()]),
         started_from=start and _reference(start),
         teachers=tuple(map(_reference, teachers)),
         framing="trim",
-        photo_types=tuple(sorted({s.photo_type for s in parts.samples(dataset, "train")})),
+        photo_types=tuple(sorted(photo_types)),
+        reading=reading,
     )
-    _describe(dataset, parts)
 
     os.environ["KERAS_BACKEND"] = backend
     from train.training import train_model
 
     teaching = [parents[name] for name in teachers]
-    train_model(run, dataset, parts, out, backbones, parents.get(start or ""), teaching)
+    for folder in folders:  # `evaluate` can then tell that a fold is still to come.
+        folder.mkdir(parents=True, exist_ok=True)
+    for folder, parts in zip(folders, splits, strict=True):
+        if folder not in finished:
+            _describe(dataset, parts)
+            train_model(run, dataset, parts, folder, backbones, parents.get(start or ""), teaching)
     if worker == 0:
         # A bare name would mean the released model.
-        folder = shlex.quote(f"./{out}" if str(out) in get_args(ModelName) else str(out))
-        print(printable(f"Wrote {out}. Next: edge-derm convert {folder} --quantize int8"))
-
-
-def _joined(inherited: list[str], own: str) -> str:
-    return "; ".join(dict.fromkeys(part for text in [*inherited, own] for part in text.split("; ")))
+        name = shlex.quote(f"./{out}" if str(out) in get_args(ModelName) else str(out))
+        step = (
+            f"evaluate {name} with the same --data" if folds else f"convert {name} --quantize int8"
+        )
+        print(printable(f"Wrote {out}. Next: edge-derm {step}"))
 
 
 def _reference(model: str) -> str:
@@ -138,22 +153,6 @@ def _reference(model: str) -> str:
     if model in RELEASED_MODELS:
         return model
     return str(checkpoint_path(model).resolve())
-
-
-def _malignant_labels(
-    named: str | None, labels: tuple[str, ...], parents: list[Run]
-) -> tuple[str, ...]:
-    if named is None:
-        known = known_malignant(labels)
-        known = next((run.malignant for run in parents if run.labels == labels), known)
-        if not known:
-            note("warning: without --malignant, the model will give no probability of malignancy")
-        return known
-    chosen = {canonical_label(label) for label in named.split(",")}
-    if unknown := sorted(chosen - set(labels)):
-        raise EdgeDermError(f"--malignant: no label '{unknown[0]}' among {', '.join(labels)}")
-    cancers = {label for label in labels if known_malignant([label])}
-    return tuple(sorted(chosen | cancers))
 
 
 def _describe(dataset: Dataset, split: Split) -> None:

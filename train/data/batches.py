@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from train.backends import Tensor
+from train.data.anchors import Anchors, possible_classes
 from train.data.artefacts import with_artefacts
 from train.data.augmentation import Changes, compress_some, draw_changes, draw_grain
 from train.data.examples import Examples
@@ -31,6 +32,7 @@ class Rows(NamedTuple):
     """None for cached maps, which are not augmented."""
     originals: Tensor | None = None
     """For a teacher that is to see the images before any change but their warp."""
+    anchors: Anchors | None = None
 
 
 class Batch(NamedTuple):
@@ -53,12 +55,10 @@ class Batches:
         self.size = replicas * max(1, min(recipe.batch_size, len(train.truth)) // replicas)
         self.per_epoch = max(1, len(train.truth) // self.size)
         self.steps = self.per_epoch * recipe.epochs
-        # The last two rows are those of ONLY_MALIGNANT and ONLY_BENIGN.
-        possible = np.vstack([np.eye(len(is_malignant)), is_malignant, ~is_malignant])
-        self._possible = possible.astype(np.float32)[train.truth]
+        self._possible = possible_classes(train.truth, is_malignant).astype(np.float32)
         sources = train.sources if recipe.by_source else np.zeros_like(train.sources)
         _, cells, sizes = np.unique(
-            sources * len(possible) + train.truth, return_inverse=True, return_counts=True
+            sources * (len(is_malignant) + 2) + train.truth, return_inverse=True, return_counts=True
         )
         sizes += _SMOOTHING_IMAGES * recipe.by_source
         self._chances = sizes[cells] ** (recipe.sampling_power - 1.0)
@@ -73,11 +73,13 @@ class Batches:
         mixed = np.minimum(shares, 1 - shares).astype(np.float32)
         images = np.asarray(self._train.inputs[drawn])
         rows = Rows(images, self._possible[drawn], self._offsets[drawn], mixed)
+        if self._train.anchors:
+            rows = rows._replace(anchors=Anchors(*(each[drawn] for each in self._train.anchors)))
         seed = random.integers(2**31, size=2, dtype=np.int32)
         if images.dtype != np.uint8:
             return Batch(rows, seed)
         side = images.shape[1]
-        view_side = _SMALL_SIDE if step < recipe.small_share * self.steps else side
+        view_side = min(_SMALL_SIDE, side) if step < recipe.small_share * self.steps else side
         changes = draw_changes(random, self.size, recipe, side, view_side)
         grain, inputs = draw_grain(random, view_side), images
         if recipe.artefacts:
@@ -98,6 +100,8 @@ def _class_shares(
     Added to the logits in training, they leave the network little to gain by knowing the camera.
     """
     pooled = chances @ (possible * (possible.sum(1, keepdims=True) == 1))
+    # An inherited class that the data lacks counts as its rarest one.
+    pooled[pooled == 0] = pooled[pooled > 0].min(initial=1)
     pooled /= pooled.sum()
     likely = possible * pooled
     drawn = np.zeros((sources.max() + 1, len(pooled)))

@@ -15,6 +15,7 @@ from edge_runtime.datasets.pixels import read_pixels, truth_of
 from edge_runtime.support.files import blaming
 from edge_runtime.support.progress import track
 from train.checkpoints.run import Run
+from train.data.anchors import Anchors
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Examples:
     truth: Truth
     sources: NDArray[np.int64]
     """A number for each image's camera or clinic."""
+    anchors: Anchors | None = None
 
 
 def read_examples(samples: Sequence[Sample], run: Run, scratch_folder: Path) -> Examples:

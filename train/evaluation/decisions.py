@@ -11,7 +11,7 @@ from edge_runtime import PhotoError, Prediction
 from edge_runtime.answers.triage import PhotoType, Triage
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.metrics import Probabilities
-from train.evaluation.groups import broken_down, group_rows
+from train.evaluation.groups import broken_down, group_rows, own_facets
 from train.evaluation.outcomes import Outcomes, Rows
 
 Counts = dict[str, int]
@@ -50,7 +50,8 @@ def triage_report(
     def counted(rows: Rows) -> dict[str, Counts]:
         return count_decisions(outcomes.only(rows), [decisions[row] for row in rows])
 
-    facets = [facet for facet in _FACETS if len(group_rows(samples, facet)) > 1]
+    facets = [*_FACETS, *own_facets(samples)]
+    facets = [facet for facet in facets if len(group_rows(samples, facet)) > 1]
     return broken_down(samples, facets, counted)
 
 

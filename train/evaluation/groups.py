@@ -12,6 +12,7 @@ from train.evaluation.outcomes import Rows
 
 UNKNOWN = "unknown"
 MAX_GROUPS = 20
+_OWN = "column "
 _AGE_BANDS = ("under 30", "30 to 44", "45 to 59", "60 to 74", "75 and over")
 _AGE_EDGES = (30, 45, 60, 75)
 
@@ -37,6 +38,18 @@ FACETS: dict[str, Callable[[Sample], str | None]] = {
 }
 
 
+def own_facets(samples: Sequence[Sample]) -> list[str]:
+    """The further columns that were asked for."""
+    titles = {title for sample in samples for title, _ in sample.metadata.groups}
+    return [_OWN + title for title in sorted(titles)]
+
+
+def _group_of(sample: Sample, facet: str) -> str | None:
+    if facet in FACETS:
+        return FACETS[facet](sample)
+    return dict(sample.metadata.groups).get(facet.removeprefix(_OWN))
+
+
 def broken_down(
     samples: Sequence[Sample], facets: Iterable[str], measure: Callable[[Rows], Any]
 ) -> dict[str, Any]:
@@ -60,7 +73,7 @@ def group_rows(samples: Sequence[Sample], facet: str) -> dict[str, Rows]:
     """Each group's rows: scales in order, others largest first, unknown last. Empty if no data."""
     rows = defaultdict(list)
     for row, sample in enumerate(samples):
-        rows[FACETS[facet](sample)].append(row)
+        rows[_group_of(sample, facet)].append(row)
     unknown = rows.pop(None, [])
     names = sorted(filter(None, rows), key=lambda name: (-len(rows[name]), name))
     if facet == "age":

@@ -1,8 +1,9 @@
 """One face for the two kinds of model that can be scored."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from edge_runtime import Classifier
 from edge_runtime.companion import open_companion
-from edge_runtime.datasets import Sample
+from edge_runtime.datasets import Part, Sample
+from edge_runtime.datasets.identity import image_key
 from edge_runtime.datasets.metrics import Probabilities
 from edge_runtime.datasets.pixels import read_pixels
 from edge_runtime.model_file import read_split
@@ -20,6 +22,7 @@ from edge_runtime.photo import prepare_and_measure
 from edge_runtime.photo.framing import placed
 from edge_runtime.support.extras import require_extra
 from edge_runtime.support.progress import track
+from train.checkpoints.locations import fold_folder
 from train.evaluation.decisions import Decision, decisions_of, probabilities_of
 
 ClassMaps = NDArray[np.float32]
@@ -81,15 +84,44 @@ class CheckpointModel:
         return keras.Model(network.input, [network.output, network.get_layer("average").input])
 
 
-Model = FileModel | CheckpointModel
+class FoldsModel:
+    """A cross-validated run, which answers each image with the fold that held it out."""
+
+    def __init__(self, run: Path, backbones: Path | None) -> None:
+        folders = takewhile(Path.is_dir, (fold_folder(run, number) for number in count(1)))
+        self._folds = [CheckpointModel(str(folder), backbones) for folder in folders]
+        first = self._folds[0]
+        self.labels, self.malignant = first.labels, first.malignant
+        parts = [(fold, fold.split.part_of) for fold in self._folds]
+        self._tester = {key: fold for fold, of in parts for key in of if of[key] == "test"}
+        tested: dict[str, Part] = dict.fromkeys(self._tester, "test")
+        self.split = replace(first.split, part_of={**first.split.part_of, **tested})
+
+    def probabilities(self, samples: Sequence[Sample]) -> Probabilities:
+        answers = np.zeros((len(samples), len(self.labels)), np.float32)
+        for fold in self._folds:
+            if rows := [row for row, s in enumerate(samples) if self._fold_for(s.key) is fold]:
+                answers[rows] = fold.probabilities([samples[row] for row in rows])
+        return answers
+
+    def class_maps(self, photo: Path) -> ClassMaps:
+        return self._fold_for(image_key(photo)).class_maps(photo)
+
+    def _fold_for(self, key: str) -> CheckpointModel:
+        return self._tester.get(key, self._folds[0])
+
+
+Model = FileModel | CheckpointModel | FoldsModel
 
 
 def open_model(model: str, backbones: Path | None = None) -> Model:
     """A released model's name means its model file, which is what users run."""
     is_checkpoint = Path(model).is_dir() or model.endswith(".safetensors")
-    if is_checkpoint and model not in RELEASED_MODELS:
-        return CheckpointModel(model, backbones)
-    return FileModel(model)
+    if not is_checkpoint or model in RELEASED_MODELS:
+        return FileModel(model)
+    if fold_folder(Path(model), 1).is_dir():
+        return FoldsModel(Path(model), backbones)
+    return CheckpointModel(model, backbones)
 
 
 def decide_samples(classifier: Classifier, samples: Sequence[Sample]) -> list[Decision]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.metrics import Probabilities, Truth, Values
-from edge_runtime.datasets.pixels import truth_of
+from edge_runtime.datasets.pixels import ONLY_BENIGN, ONLY_MALIGNANT, truth_of
 from edge_runtime.diagnoses import is_melanoma
 from edge_runtime.errors import ModelError
 
@@ -58,6 +58,11 @@ class Outcomes:
             lesion=_numbered(self.lesion[rows]),
             is_melanoma=self.is_melanoma[rows],
         )
+
+    def with_classes_only_for(self, rows: NDArray[np.bool_]) -> "Outcomes":
+        """The other images count as just benign or malignant."""
+        sides = np.where(self.is_malignant, ONLY_MALIGNANT, ONLY_BENIGN)
+        return replace(self, truth=np.where(rows, self.truth, sides))
 
     @property
     def lesions(self) -> int:

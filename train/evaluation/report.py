@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.metrics import Probabilities, roc_curve, score
-from train.evaluation.groups import FACETS, broken_down
+from train.evaluation.groups import FACETS, broken_down, own_facets
 from train.evaluation.mistakes import Flags, worst_errors
 from train.evaluation.outcomes import Outcomes, Rows
 from train.evaluation.reliability import Reliability
@@ -45,7 +45,7 @@ def build_report(
         "labels": list(labels),
         "malignant": list(malignant),
         "seed": seed,
-        **broken_down(samples, FACETS, summary_of),
+        **broken_down(samples, [*FACETS, *own_facets(samples)], summary_of),
         "roc": {
             "malignant": _curve(outcomes.is_malignant, outcomes.risk),
             "classes": {

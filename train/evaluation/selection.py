@@ -25,14 +25,19 @@ def select(
     elif part == "test":
         samples = split.held_out(dataset)
         if learned := len(dataset.samples) - len(samples):
-            note(
-                f"Left out {learned:,} images of the model's training and validation lesions "
-                f"({INCLUDE_OPTION} scores them too)"
-            )
+            note(f"Left out {learned:,} images of the model's training and validation lesions")
     else:
         samples = split.samples(dataset, part)
     if not samples:
         raise DataError(f"{dataset.name}: no images are left for the model's {part} part")
+    check_labels(dataset, samples, labels, malignant)
+    return samples
+
+
+def check_labels(
+    dataset: Dataset, samples: Sequence[Sample], labels: Sequence[str], malignant: Sequence[str]
+) -> None:
+    """An unfamiliar label may be a cancer's, so its images are never left out unasked."""
     numbers = class_numbers(labels)
     scored = {label for label, number in numbers.items() if number >= 0 or malignant}
     if broad := sum(sample.label in scored and numbers[sample.label] < 0 for sample in samples):
@@ -41,11 +46,11 @@ def select(
         )
     if unknown := Counter(sample.label for sample in samples if sample.label not in scored):
         counts = ", ".join(f"{label} ({count:,})" for label, count in sorted(unknown.items()))
-        problem = f"{dataset.name}: labels that the model does not know: {counts}"
-        if unknown.total() == len(samples):
-            raise DataError(f"{problem}; it knows {', '.join(labels)}")
-        note(f"warning: {problem}; those images are left out")
-    return [sample for sample in samples if sample.label in scored]
+        raise DataError(
+            f"{dataset.name}: labels that the model does not know: {counts}; it knows "
+            f'{", ".join(labels)}. Say what each is, as in --map-label "{min(unknown)}=malignant" '
+            "or =benign, or leave it out with nothing after the ="
+        )
 
 
 def exposures(samples: Sequence[Sample], dataset: Dataset, split: Split) -> list[Exposure]:

@@ -26,12 +26,7 @@ def resamples_for(images: int) -> int:
 
 
 def summarise(outcomes: Outcomes, resamples: int, seed: int) -> Summary:
-    images, figures = len(outcomes.truth), Figures(outcomes)
-    if outcomes.lesions < MIN_LESIONS:
-        resamples = 0
-    once = np.ones((1, images), np.int64)
-    batches = [figures(once), *map(figures, _resampled(outcomes, resamples, seed))]
-    draws = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+    images, draws = len(outcomes.truth), draws_of(outcomes, resamples, seed)
     sizes = np.bincount(outcomes.truth[outcomes.has_class], minlength=len(outcomes.labels)).tolist()
     return {
         "images": images,
@@ -39,14 +34,23 @@ def summarise(outcomes: Outcomes, resamples: int, seed: int) -> Summary:
         "malignant_images": (
             int(outcomes.is_malignant.sum()) if outcomes.malignant_class.any() else None
         ),
-        "resamples": resamples,
-        **{name: _estimate(values) for name, values in draws.items() if name not in BY_CLASS},
+        "resamples": len(draws["accuracy"]) - 1,
+        **{name: estimate(values) for name, values in draws.items() if name not in BY_CLASS},
         "classes": {
             label: {"images": sizes[index]}
-            | {name: _estimate(draws[name][:, index]) for name in BY_CLASS}
+            | {name: estimate(draws[name][:, index]) for name in BY_CLASS}
             for index, label in enumerate(outcomes.labels)
         },
     }
+
+
+def draws_of(outcomes: Outcomes, resamples: int, seed: int) -> dict[str, Values]:
+    """Each figure, followed by its resamples."""
+    if outcomes.lesions < MIN_LESIONS:
+        resamples = 0
+    figures, once = Figures(outcomes), np.ones((1, len(outcomes.truth)), np.int64)
+    batches = [figures(once), *map(figures, _resampled(outcomes, resamples, seed))]
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
 def _resampled(outcomes: Outcomes, resamples: int, seed: int) -> Iterator[Weights]:
@@ -60,14 +64,14 @@ def _resampled(outcomes: Outcomes, resamples: int, seed: int) -> Iterator[Weight
         yield times.take(outcomes.lesion, axis=1)
 
 
-def _estimate(draws: Values) -> Estimate:
+def estimate(draws: Values) -> Estimate:
     """The first draw is the figure itself, and the others are its resamples."""
     value, resampled = draws[0], draws[1:]
-    estimate = {"value": None if np.isnan(value) else float(value), "low": None, "high": None}
+    found = {"value": None if np.isnan(value) else float(value), "low": None, "high": None}
     defined = resampled[~np.isnan(resampled)]
     if len(defined) > (1 - _MAX_UNDEFINED_SHARE) * len(resampled):
         low, high = np.percentile(defined, [2.5, 97.5]).tolist()
         # With no error to draw, every resample agrees; that is not certainty.
         if low < high:
-            estimate.update(low=low, high=high)
-    return estimate
+            found.update(low=low, high=high)
+    return found

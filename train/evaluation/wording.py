@@ -1,5 +1,7 @@
 """How the terminal and the page name and print the figures."""
 
+from edge_runtime.answers.triage import Thresholds
+from edge_runtime.model_file import ModelInfo
 from train.evaluation.summary import Estimate
 
 TITLES = {
@@ -29,3 +31,17 @@ def interval(estimate: Estimate) -> str:
     if estimate["low"] is None:
         return ""
     return f"{number(estimate['low'])} to {number(estimate['high'])}"
+
+
+def threshold_rows(info: ModelInfo) -> list[tuple[str, str]]:
+    rows = [("triage", _triage(info.thresholds))]
+    if info.close_ups:
+        rows.append(("triage of close-ups", _triage(info.close_ups.thresholds)))
+    return rows
+
+
+def _triage(thresholds: Thresholds) -> str:
+    routine = "nothing routine, as validation holds too few malignant lesions"
+    if thresholds.routine_below is not None:
+        routine = f"routine below {thresholds.routine_below:.3f}"
+    return f"urgent from {thresholds.urgent_from:.3f}, {routine}"

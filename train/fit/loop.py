@@ -46,7 +46,8 @@ class Job:
     history: History
 
     def calibration(self, validation_logits: NDArray[np.float32]) -> Calibration:
-        prior = np.bincount(self.train.truth[self.train.truth >= 0]) ** self.recipe.prior_power
+        sizes = np.bincount(self.train.truth[self.train.truth >= 0], minlength=len(self.labels))
+        prior = sizes.clip(1) ** self.recipe.prior_power
         return fit_calibration(validation_logits, self.validation.truth, prior)
 
 

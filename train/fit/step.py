@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from train.backends import Backend, Tensor
 from train.checkpoints.tensor_file import Arrays
+from train.data.anchors import Anchors
 from train.data.augmentation import apply_changes, warped
 from train.data.batches import Batch, Rows
 from train.data.examples import in_batches
@@ -21,6 +22,7 @@ _WARM_UP_SHARE = 0.05
 _MOMENTUM, _SQUARES_MOMENTUM, _NORM_MOMENTUM = 0.9, 0.999, 0.9
 # Keeps small gradients alive in float16, and changes nothing in other precisions.
 _LOSS_SCALE = 256.0
+_ANCHOR_PULL = 0.05
 
 State = dict[str, Tensor]
 
@@ -110,11 +112,11 @@ class Learner:
         values.append((self._model.get_layer("dropout").seed_generator.state, batch.seed))
         with keras.StatelessScope(values) as scope:
             logits = self._model(inputs, training=True)
-        adjusted = logits + rows.offsets
-        losses = _surprise(rows.possible, adjusted)
+        losses = _losses(logits, rows.offsets, rows.possible, rows.anchors)
         if recipe.mixup:
-            of_next = _surprise(ops.roll(rows.possible, 1, axis=0), adjusted)
-            losses = _towards(losses, of_next, rows.mixed)
+            possible = ops.roll(rows.possible, 1, axis=0)
+            anchors = rows.anchors and Anchors(*(ops.roll(a, 1, axis=0) for a in rows.anchors))
+            losses = _towards(losses, _losses(logits, rows.offsets, possible, anchors), rows.mixed)
         loss = ops.mean(losses)
         if self._teachers:
             with keras.StatelessScope(fixed):
@@ -169,6 +171,14 @@ def _mixed_with_next(rows: Tensor, shares: Tensor) -> Tensor:
 
 def _cross_entropy(targets: Tensor, logits: Tensor) -> Tensor:
     return -ops.mean(ops.sum(targets * ops.log_softmax(logits), axis=1))
+
+
+def _losses(logits: Tensor, offsets: Tensor, possible: Tensor, anchors: Anchors | None) -> Tensor:
+    if anchors is None:
+        return _surprise(possible, logits + offsets)
+    free = logits - 1e4 * anchors.held
+    drift = logits - ops.logsumexp(free, axis=1, keepdims=True) - anchors.log_odds
+    return _surprise(possible, free + offsets) + _ANCHOR_PULL * ops.sum(anchors.held * drift**2, 1)
 
 
 def _surprise(possible: Tensor, logits: Tensor) -> Tensor:

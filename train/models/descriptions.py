@@ -21,6 +21,7 @@ class Description:
     input_side: int = 224
     normalisation: tuple[float, float] | None = None
     """One mean and deviation for all channels, in place of each backbone's own."""
+    takes_timm_presets: bool = False
     takes_teacher: bool = False
     stands_in_for: str | None = None
     """The model that it starts from, learns from, and must agree with."""
@@ -29,6 +30,9 @@ class Description:
     folds_head: bool = False
     maps_from_companion: bool = False
     """Its head mixes the places of a mosaic, so its last map is not a map of the photo."""
+    has_maps: bool = True
+    is_foreign: bool = False
+    """Trained elsewhere, so nothing may be assumed of its layers."""
     gains_from_bfloat16: bool = True
     """On a CPU that has it."""
 
@@ -45,6 +49,7 @@ DESCRIPTIONS: dict[str, Description] = {
         ("mobilenet_v3_large", "efficientnet_lite0", "mobilenet_v4_small"),
         "whole",
         normalisation=(114, 58),  # It keeps each of the 256 levels exact in int8.
+        takes_timm_presets=True,
         takes_teacher=True,
         gains_from_bfloat16=False,
     ),
@@ -63,4 +68,6 @@ DESCRIPTIONS: dict[str, Description] = {
         tuned_layers=("vit", "logits"),
         folds_head=True,
     ),
+    "own": Description((), "whole", is_foreign=True),
+    "own, no maps": Description((), "whole", is_foreign=True, has_maps=False),
 }

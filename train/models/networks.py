@@ -8,7 +8,7 @@ from train.models.backbones import hub_backbone, normaliser
 from train.models.convnext import convnext_tiny, load_convnext_weights
 from train.models.fusion import FUSION_MODELS, Branches
 from train.models.mobilenets import MOBILENETS, load_timm_weights
-from train.models.pretrained import WeightSource
+from train.models.pretrained import WeightSource, is_timm_preset
 
 
 def build(
@@ -48,7 +48,7 @@ def _mobile(
         if not restoring:
             load_timm_weights(backbone, source.weights(name))
     else:
-        backbone = hub_backbone(name, source, name)
+        backbone = hub_backbone(name, source, "backbone" if is_timm_preset(name) else name)
     own = None if architecture.unit_pixels else architecture.description.normalisation
     mean, deviation = own or (0, 255)
     scale, offset = 1 / deviation, -mean / deviation

@@ -1,6 +1,7 @@
 """The ImageNet backbones: where each comes from, and that it is the one expected."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +48,14 @@ _HUB_FILES = ("config.json", "model.safetensors")
 _WEIGHT_FILES = ("model.safetensors", "model.weights.h5")
 
 
+def is_timm_preset(backbone: str) -> bool:
+    return re.fullmatch(r"timm/\w[\w.-]*", backbone) is not None
+
+
+def pretrained(backbone: str) -> Pretrained:
+    return Pretrained(backbone, "main") if is_timm_preset(backbone) else PRETRAINED[backbone]
+
+
 class WeightSource:
     """Finds backbones on Hugging Face or in `folder`, and checks them against `checksums`.
 
@@ -59,7 +68,7 @@ class WeightSource:
 
     def weights(self, backbone: str) -> Path:
         """The verified weight file; its configuration lies beside it."""
-        repository = PRETRAINED[backbone].repository
+        repository = pretrained(backbone).repository
         preset = self._folder / repository.split("/")[1] if self._folder else _download(backbone)
         path = next((preset / name for name in _WEIGHT_FILES if (preset / name).is_file()), None)
         if path is None or not (preset / "config.json").is_file():
@@ -77,7 +86,7 @@ class WeightSource:
 def _download(backbone: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    source = PRETRAINED[backbone]
+    source = pretrained(backbone)
     try:
         paths = [
             hf_hub_download(source.repository, name, revision=source.revision)

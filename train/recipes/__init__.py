@@ -36,6 +36,7 @@ class Recipe:
     temperature: float = _setting(1.0, 0.1, 100)
     clean_teacher: bool = _setting(False, 0, 1)
 
+    input_side: int = _setting(0, 0, 512)
     unit_pixels: bool = _setting(False, 0, 1)
     full_vit_blocks: int = _setting(0, 0, 12)
     pooled_vit_blocks: int = _setting(0, 0, 12)

@@ -67,7 +67,7 @@ def peers(
         raise EdgeDermError("--ours: two of the models have the same name")
     dataset, info = read_and_report(*data), read_info(own[0].path)
     splits = [checkpoint.split, *(read_split(each.path) for each in own)]
-    samples = unseen_samples(dataset, splits, [info.labels])[:images]
+    samples = unseen_samples(dataset, splits, [info])[:images]
     drawn = classes_in_turn(checkpoint.split.samples(dataset, "train"), 0, calibration)
     name = checkpoint.run.architecture.model
     source = Source(model, name, [sample.path for sample in drawn], keep, backbones)

@@ -7,7 +7,7 @@ import { supportsFeature } from "./litert/core.js";
 import { readModel } from "./model-file.js";
 import { prepare } from "./photo.js";
 import { Problem } from "./problem.js";
-import { flagsFor, photoTypeFor, verdict } from "./verdict.js";
+import { flagsFor, photoTypeFor, verdict, withPrior } from "./verdict.js";
 
 async function download(url) {
   try {
@@ -69,10 +69,11 @@ export class Classifier extends EventTarget {
     const { pixels, box, shortSide, upright } = await prepare(file, info.input_size, info.framing);
     const { engine, outputs } = await this.#run(pixels);
     // FM3's and FM4's own maps are not maps of the photo.
-    const evidence = info.maps_from_companion ? outputs.class_maps.map(() => 0) : outputs.class_maps;
+    const isMapped = info.has_maps && !info.maps_from_companion;
+    const evidence = isMapped ? outputs.class_maps : outputs.class_maps.map(() => 0);
     const flags = flagsFor(info, outputs.checks, shortSide);
     return {
-      ...verdict(info, outputs.probabilities, flags, photoTypeFor(info, outputs.checks)),
+      ...verdict(info, withPrior(info, outputs.probabilities), flags, photoTypeFor(info, outputs.checks)),
       backend: engine.backend,
       build: engine.build,
       class_maps: classMaps(info.labels, evidence, engine.mapShape, box),

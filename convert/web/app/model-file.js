@@ -11,6 +11,8 @@ const OLDER_FORMAT_DEFAULTS = {
   framing: "whole",
   photo_types: ["dermoscopy"],
   close_ups: null,
+  prior: null,
+  has_maps: true,
 };
 const END_RECORD_BYTES = 22;
 const ENTRY_BYTES = 46;

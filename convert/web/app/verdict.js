@@ -12,6 +12,18 @@ export function photoTypeFor(info, measures) {
   return info.close_ups && measures.at(-1) > 0 ? "close_up" : info.photo_types[0];
 }
 
+/** edge_runtime/answers/prior.py: the graph's probabilities, for a clinic's own mix of diagnoses. */
+export function withPrior({ prior, labels, malignant }, scores) {
+  if (!prior) return scores;
+  const sides = labels.map((label) => malignant.includes(label));
+  const total = (values, side) => values.reduce((sum, value, at) => sum + (sides[at] === side ? value : 0), 0);
+  const weighted = Array.from(scores, (score, at) => score * prior.weights[at]);
+  const shifted = sides.map(
+    (side, at) => ((side ? prior.malignant_odds : 1) * weighted[at] * total(scores, side)) / (total(weighted, side) + 1e-30),
+  );
+  return shifted.map((value) => value / (total(shifted, true) + total(shifted, false)));
+}
+
 function triageOf({ urgent_from, routine_below }, risk) {
   if (risk === null) return "review";
   if (risk >= urgent_from) return "urgent";

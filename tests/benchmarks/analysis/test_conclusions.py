@@ -41,7 +41,7 @@ def run(made_up):
 @pytest.mark.parametrize(
     ("latency", "memory", "expected"),
     [
-        (None, None, "large"),
+        (None, None, "medium"),
         (500, None, "medium"),
         (500, 299, "small"),
         (None, 70, "small, slow"),
@@ -54,11 +54,19 @@ def test_the_most_accurate_within_the_budget_is_recommended(run, latency, memory
     assert (best and best.model) == expected
 
 
+@pytest.mark.parametrize(("more_missed", "expected"), [(2, "quick"), (8, "slow")])
+def test_a_slower_model_is_recommended_only_for_a_clear_gain(made_up, more_missed, expected):
+    missed = range(20 + more_missed)
+    quick = made_up.row("quick", 5, 0.79, wrong=missed, missed=missed)
+    slow = made_up.row("slow", 50, 0.8, wrong=range(20), missed=range(20))
+    assert recommend(made_up.run(quick, slow), Budget()).model == expected
+
+
 def test_the_advice_names_what_is_nearly_as_good_and_what_comes_closest(run):
     assert (
         Findings([run], Budget())
         .advice(run)[1]
-        .startswith("Quicker, and within its interval: medium")
+        .startswith("Slower, and better only within noise: large")
     )
     assert Findings([run], Budget(5, 50)).advice(run) == [
         "Nothing runs within 5 ms at p90 and 50 MB.",

@@ -136,7 +136,7 @@ def test_examples_teach_the_scope_check(synthetic_data, released_lite, tmp_path)
     def is_refused(examples):
         features = features_of(np.asarray(Image.open(sample.path)) for sample in train)
         validation = Readings(train, features, features)
-        probes, limits = fit_probes(features_of, released_lite.run, train, validation, examples)
+        probes, limits = fit_probes(features_of, released_lite.run, train, validation, examples, {})
         return probes[list(limits).index("close_up")] @ [60, 110, 210, 1] > limits["close_up"]
 
     assert is_refused(ScopeExamples(outside=[blue] * 5))

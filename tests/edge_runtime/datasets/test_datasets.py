@@ -140,7 +140,7 @@ def test_a_row_with_two_marks_gets_no_label(tmp_path):
     [
         ([], {"part_1__zip": "PK"}, "no images found; unpack the .zip files"),
         (IMAGES, {"a__csv": TABLE, "b__csv": ONE_HOT}, "several label tables"),
-        (["images/a.jpg"], {"t__xlsx": "PK"}, "no label table.*t.xlsx is not CSV text"),
+        (["images/a.jpg"], {"t__xlsx": "PK"}, "no label table.*t.xlsx, save it as CSV"),
         (["part_1/a.jpg", "part_2/b.jpg"], {}, "no label table, and no folder for each class"),
         (["train/mel/a.jpg", "test/mel/b.jpg"], {}, "parts of a split, not classes"),
         (["x/a.jpg", "y/a.jpg"], {"t__csv": "image,label\na,mel\n"}, "line 2: 'a' could be"),

@@ -10,7 +10,7 @@ from edge_runtime.answers.triage import PhotoType, Rules, Thresholds
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.metrics import Probabilities, Values, softmax
 from train.evaluation.figures import SENSITIVITY
-from train.evaluation.outcomes import Outcomes
+from train.evaluation.outcomes import Outcomes, Rows
 from train.fit.calibration import fit_calibration
 
 COVERAGE = 0.9
@@ -30,32 +30,33 @@ def fit_temperature(outcomes: Outcomes) -> float:
     if len(truth := outcomes.truth) < _IMAGES_FOR_TEMPERATURE:
         return 1.0
     logits = np.log(outcomes.probabilities.clip(1e-30))
-    fitted = fit_calibration(logits, truth, np.bincount(truth) / len(truth), with_offsets=False)
+    fitted = fit_calibration(logits, truth, np.bincount(truth) / len(truth), fits="scale")
     return round(float(np.clip(1 / fitted.scale, 0.5, 2)), 3)
 
 
-def fit_rules(samples: Sequence[Sample], outcomes: Outcomes, photo_type: PhotoType) -> Rules:
-    """For one type of photo, with `routine` set by whichever of its sources is hardest."""
-    rows = [row for row, sample in enumerate(samples) if sample.photo_type == photo_type]
-    if not rows:
+def fit_rules(
+    samples: Sequence[Sample], outcomes: Outcomes, rows: Rows, photo_type: PhotoType
+) -> Rules:
+    """For the `rows` of one type of photo, with `routine` set by whichever source is hardest."""
+    if not len(rows):
         return Rules(Thresholds(), {})
-    outcomes = outcomes.only(np.array(rows))
+    outcomes = outcomes.only(rows)
     data_sets = np.array([samples[row].origin for row in rows])
     sources = np.array([samples[row].camera for row in rows])
     groups = [names == name for names in (data_sets, sources) for name in np.unique(names)]
     thresholds = fit_thresholds(outcomes, groups)
     # A close-up hides what tells a melanoma, so one is routine only on enough evidence.
-    if photo_type == "close_up" and _floor(outcomes, outcomes.is_melanoma) is None:
+    if photo_type == "close_up" and sensitivity_floor(outcomes, outcomes.is_melanoma) is None:
         thresholds = replace(thresholds, routine_below=None)
     return Rules(thresholds, fit_candidate_floors(outcomes))
 
 
 def fit_thresholds(outcomes: Outcomes, sources: Sequence[NDArray[np.bool_]] = ()) -> Thresholds:
     risk, malignant, unfitted = outcomes.risk, outcomes.is_malignant, Thresholds()
-    if (routine_below := _floor(outcomes, malignant)) is None:
+    if (routine_below := sensitivity_floor(outcomes, malignant)) is None:
         return unfitted
     for rows in (source & kind for source in sources for kind in (malignant, outcomes.is_melanoma)):
-        if (floor := _floor(outcomes, rows)) is not None:
+        if (floor := sensitivity_floor(outcomes, rows)) is not None:
             routine_below = min(routine_below, floor)
     # What is more likely malignant than not is urgent, however many benign lesions that takes in.
     urgent_from = unfitted.urgent_from
@@ -63,7 +64,7 @@ def fit_thresholds(outcomes: Outcomes, sources: Sequence[NDArray[np.bool_]] = ()
         urgent_from = min(urgent_from, -ceiling)
     # Melanomas are the cancers that look most benign, and the worst to miss.
     if (melanoma := outcomes.is_melanoma).any():
-        floor = _floor(outcomes, melanoma)
+        floor = sensitivity_floor(outcomes, melanoma)
         routine_below = min(routine_below, risk[melanoma].min() if floor is None else floor)
         urgent_from = min(urgent_from, np.quantile(risk[melanoma], 1 - LEAST_MELANOMAS_URGENT))
     # A model that separates validation well has shown nothing about the gap between the classes.
@@ -97,5 +98,5 @@ def floor_keeping(
     return float(np.quantile(values[rows], lost, method="weibull"))
 
 
-def _floor(outcomes: Outcomes, cancers: NDArray[np.bool_]) -> float | None:
+def sensitivity_floor(outcomes: Outcomes, cancers: NDArray[np.bool_]) -> float | None:
     return floor_keeping(SENSITIVITY, outcomes.risk, outcomes, cancers)
