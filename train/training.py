@@ -17,7 +17,7 @@ from train.checkpoints import run_folder
 from train.checkpoints.checkpoint import Checkpoint
 from train.checkpoints.locations import CHECKPOINT_FILE
 from train.checkpoints.run import Run
-from train.checkpoints.warm_start import inherited_weights, same_labels
+from train.checkpoints.warm_start import freeze_inherited_norms, inherited_weights, same_labels
 from train.checkpoints.weights import assign_weights, followed_by
 from train.data.anchors import anchors_for, thin_classes
 from train.data.examples import Examples, in_batches, read_examples
@@ -54,6 +54,8 @@ def train_model(
             teaching = [networks.up_to(each.network(backbones), "logits") for each in teachers]
         inherited = inherited_weights(network, run.labels, start) if start else {}
         assign_weights(network, inherited)
+        if run.recipe.frozen_norms:
+            freeze_inherited_norms(network, inherited)
         run = replace(run, backbone_checksums=source.checksums)
         job = _job(run, dataset, split, out, backend)
         if start and not teachers:  # A teacher keeps every class in view by itself.

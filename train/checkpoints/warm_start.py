@@ -34,3 +34,11 @@ def inherited_weights(network: "keras.Model", labels: Sequence[str], start: Chec
         same_label = same_labels(start.run, labels).astype(np.float32)
         weights |= {"logits/kernel": kernel @ same_label, "logits/bias": bias @ same_label}
     return weights
+
+
+def freeze_inherited_norms(network: "keras.Model", inherited: Arrays) -> None:
+    """One clinic's batch statistics would shift the answers for every other camera."""
+    settled = {id(v) for name, v in named_variables(network).items() if name in inherited}
+    for layer in network._flatten_layers():
+        if id(getattr(layer, "moving_mean", None)) in settled:
+            layer.trainable = False

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 
+from edge_runtime import Classifier
 from edge_runtime.photo import prepare
 from train.models import networks
 from train.models.architecture import Architecture
@@ -41,3 +42,17 @@ def test_a_backbone_builds_and_tells_a_lesion_from_another_kind(name):
     assert maps.shape == (3, 7, 7, CHANNELS[name])
     first, mirrored, other = np.mean(maps, (1, 2))
     assert np.linalg.norm(first - mirrored) < 0.7 * np.linalg.norm(first - other)
+
+
+def test_a_timm_preset_trains_and_converts_at_a_size_of_its_own(edge_derm, three_classes, tmp_path):
+    (tmp_path / "small.toml").write_text("input_side = 128\nbatch_size = 8\nepochs = 2")
+    options = ("--backbone", "timm/resnet18.a1_in1k", "--recipe", "small.toml")
+    for command in (
+        ("train", "lite", "--data", three_classes, *options),
+        ("convert", "runs/lite", "--quantize", "fp16"),
+    ):
+        done = edge_derm(*command, cwd=tmp_path)
+        assert done.status == 0, done.err
+    model = Classifier(tmp_path / "lite-fp16.tflite")
+    assert model.info.input_size == 128 and "timm/resnet18.a1_in1k" in model.info.trained_from
+    assert model.predict(draw_lesion("mel", 0)).class_maps.shape == (4, 4, 3)
