@@ -1,5 +1,6 @@
 import typer
 
+from benchmarks.studies.adaptation import adaptation
 from benchmarks.studies.browser import browser
 from benchmarks.studies.estimates import estimates
 from benchmarks.studies.explanations import claims, companion, explanations
@@ -17,7 +18,7 @@ from edge_runtime.cli.app import PLAIN_OUTPUT, run
 app = typer.Typer(no_args_is_help=True, **PLAIN_OUTPUT)
 for benchmark in (
     *(peers, forms, scaling, memory, estimates, kiosk, browser, training),
-    *(explanations, companion, claims, refusals, second_looks, robustness, framing),
+    *(explanations, companion, claims, refusals, second_looks, robustness, framing, adaptation),
 ):
     app.command()(benchmark)
 run(app, "python -m benchmarks")

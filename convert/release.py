@@ -24,7 +24,8 @@ from edge_runtime.model_file.store import (
     RELEASED_MODELS,
 )
 from train.checkpoints.checkpoint import Checkpoint
-from train.checkpoints.locations import RELEASED_FOLDER
+from train.checkpoints.locations import RELEASED_FOLDER, probes_path
+from train.checkpoints.tensor_file import write_tensors
 from train.checkpoints.weights import variable_name
 from train.cli import read_and_report
 from train.data.outside_sets import halves
@@ -71,7 +72,8 @@ def release(
         record.save(record_path(model))
         assert record.safeguards
         probes = dict(zip(record.safeguards.probe_limits, record.safeguards.probes, strict=True))
-        replace(checkpoint, probes=probes).save(RELEASED_FOLDER / f"{model}.safetensors", on_top_of)
+        write_tensors(probes_path(model), probes, {})
+        checkpoint.save(RELEASED_FOLDER / f"{model}.safetensors", on_top_of)
         print(*summary(path), sep="\n")
 
 

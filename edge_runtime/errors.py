@@ -21,6 +21,10 @@ class UnreadableError(EdgeDermError):
     """The cause of a `PhotoError`, raised by a decoder that does not know the photo's name."""
 
 
+class TooLargeError(UnreadableError):
+    """The photo is past a limit, and may be sound."""
+
+
 class ModelError(EdgeDermError):
     """A model file or checkpoint is missing, damaged or not ours."""
 

@@ -105,7 +105,7 @@ def _explainer(classifier: Classifier, explanation: str) -> Explain:
     def likeliest(answer: Prediction) -> str:
         return max(answer.scores, key=answer.scores.__getitem__)
 
-    if explanation == "gradcam":
+    if explanation == "gradcam" and classifier.info.has_maps:
         from edge_runtime.explanation import Explainer
         from edge_runtime.figure import draw_figure
 

@@ -154,12 +154,13 @@ def fit_probes(
         plain = (without_dermatoscope(view, random) for view in views(of_each_type(count // 4)))
         sides["close_up"] = (good, features_of(chain(plain, outside)))
     rows = {name: _separating(*pair, inherited.get(name)) for name, pair in sides.items()}
-    limits = {
-        name: _limit(
-            validation.features @ row[:-1] + row[-1], validation.samples, REFUSED_SHARES[name]
-        )
-        for name, row in rows.items()
-    }
+    limits = {}
+    for name, row in rows.items():
+        share = REFUSED_SHARES[name]
+        # An inherited check stays as strict as the clinic's own photos allow.
+        usual = np.quantile(good @ row[:-1] + row[-1], 1 - share) if name in inherited else 0
+        scores = validation.features @ row[:-1] + row[-1]
+        limits[name] = _limit(scores, validation.samples, share, float(usual))
     if len(run.photo_types) > 1:  # It refuses nothing, so it needs no limit.
         rows["photo_type"] = _type_probe(good_of_type, validation, inherited.get("photo_type"))
         limits["photo_type"] = 0.0

@@ -33,9 +33,9 @@ def site_files(model: Path, info: ModelInfo) -> dict[str, bytes]:
     }
     # Browsers look for a new version by comparing this one file, so it lists all the others.
     service_worker = files.pop(_SERVICE_WORKER)
-    digests = {name: _integrity(content) for name, content in files.items()}
-    version = hashlib.sha256(json.dumps(digests).encode() + service_worker).hexdigest()[:16]
-    listing = {"VERSION": version, "DIGESTS": digests}
+    listed = {name: {"sha256": _digest(file), "bytes": len(file)} for name, file in files.items()}
+    version = hashlib.sha256(json.dumps(listed).encode() + service_worker).hexdigest()[:16]
+    listing = {"VERSION": version, "FILES": listed, "PAGE_TEXT": files["index.html"].decode()}
     return files | {_SERVICE_WORKER: _declarations("const", listing) + b"\n" + service_worker}
 
 
@@ -49,8 +49,8 @@ def _declarations(keyword: str, values: dict[str, Any]) -> bytes:
     return "".join(("// Written by `edge-derm convert --format web`.\n", *lines)).encode()
 
 
-def _integrity(content: bytes) -> str:
-    return f"sha256-{base64.b64encode(hashlib.sha256(content).digest()).decode()}"
+def _digest(content: bytes) -> str:
+    return base64.b64encode(hashlib.sha256(content).digest()).decode()
 
 
 def _manifest(info: ModelInfo) -> dict[str, Any]:

@@ -171,7 +171,9 @@ def export(
         from edge_runtime.kiosk.exports import folders, table, training
         from edge_runtime.kiosk.store import audit
 
-        opened.check_apart(path)
+        opened.check_output(path)
+        if form == "csv":
+            table.check_replaceable(path)
         audit.record(opened, audit.CONSOLE, f"export_{form}")
         if form == "csv":
             print(f"Cases exported: {table.write_table(opened, path)}")

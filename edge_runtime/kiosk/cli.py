@@ -67,6 +67,15 @@ def serve(
         str | None,
         typer.Option(metavar="URL", help="Send new cases here. Token: EDGE_DERM_FHIR_TOKEN."),
     ] = None,
+    fhir_token_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="Get OAuth tokens here, as EDGE_DERM_FHIR_CLIENT_ID and _SECRET."
+        ),
+    ] = None,
+    fhir_scope: Annotated[
+        str | None, typer.Option(metavar="SCOPE", help="The OAuth scope to ask for.")
+    ] = None,
     fhir_poll: Annotated[
         float, typer.Option(min=1, max=86_400, metavar="SECONDS", help="Between looks for reports.")
     ] = Settings.fhir_poll_seconds,
@@ -95,7 +104,11 @@ def serve(
         max_upload_mb=max_upload,
         requests_a_minute=rate,
         fhir_url=fhir_url,
-        fhir_token=os.environ.get("EDGE_DERM_FHIR_TOKEN", "").strip() or None,
+        fhir_token=_secret("TOKEN"),
+        fhir_token_url=fhir_token_url,
+        fhir_client_id=_secret("CLIENT_ID"),
+        fhir_client_secret=_secret("CLIENT_SECRET"),
+        fhir_scope=fhir_scope,
         fhir_poll_seconds=fhir_poll,
     )
     logging.basicConfig(format="%(asctime)s %(message)s")
@@ -107,6 +120,11 @@ def serve(
         note(f"Nobody can read the queue yet. Run: edge-derm kiosk add-user NAME{where}")
     with suppress(KeyboardInterrupt):
         server.serve_forever()
+
+
+def _secret(name: str) -> str | None:
+    """Never an argument, which other users could read in the list of processes."""
+    return os.environ.get(f"EDGE_DERM_FHIR_{name}", "").strip() or None
 
 
 def _deadline(option: str) -> tuple[str, float]:

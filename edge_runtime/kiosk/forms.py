@@ -75,12 +75,18 @@ class Details(BaseModel):
     training: Annotated[bool, Field(description="Consent to use in training.")] = False
 
 
-class Opinion(BaseModel):
-    """What a clinician records."""
+class Draft(BaseModel):
+    """A clinician's form, however far it is filled in."""
 
-    diagnosis: str
-    action: Action
+    diagnosis: Annotated[str, Field(max_length=200)] = ""
+    action: Action | None = None
     note: Annotated[str, Field(max_length=MAX_NOTE), BeforeValidator(_paragraphs)] = ""
     histology: bool = False
     version: int
     """Of the case as the clinician saw it."""
+
+
+class Opinion(Draft):
+    """What a clinician records."""
+
+    action: Action

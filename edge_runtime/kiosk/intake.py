@@ -12,14 +12,19 @@ from edge_runtime.kiosk.forms import Details
 from edge_runtime.kiosk.model import gradcams
 from edge_runtime.kiosk.records import MODEL_FAILED, Case, NewPhoto, Photo
 from edge_runtime.kiosk.station import Station
-from edge_runtime.kiosk.store import cases
+from edge_runtime.kiosk.store import cases, reserve
 
 
 def take_in(
-    station: Station, details: Details, files: Sequence[IO[bytes]], key: str, actor: str
+    station: Station,
+    details: Details,
+    files: Sequence[IO[bytes]],
+    key: str,
+    actor: str,
+    visit: str | None = None,
 ) -> tuple[Case, bool]:
     """The case, on the disk, and whether it is new. The same submission gives the same case."""
-    texts = (io.BytesIO(text.encode()) for text in (key, details.model_dump_json()))
+    texts = (io.BytesIO(text.encode()) for text in (key + (visit or ""), details.model_dump_json()))
     fingerprint = hashlib.sha256(b"".join(map(_digest, (*texts, *files)))).hexdigest()
     with station.store.reading() as db:
         if earlier := cases.repeated(db, fingerprint, station.store.clock.now()):
@@ -44,7 +49,9 @@ def take_in(
         actor=actor,
         # The consent screen names the remote service only while there is one.
         forward=station.settings.fhir_url is not None,
+        visit=visit,
     )
+    reserve.hold(station.store.folder)
     station.has_mail.set()
     return case, is_new
 

@@ -4,26 +4,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from edge_runtime.answers.triage import PhotoType, Triage
-from edge_runtime.diagnoses import MALIGNANT
 from edge_runtime.kiosk.forms import Details
+from edge_runtime.kiosk.outcome import UNSURE, Answer, Outcome, outcome_of, standing
 
 Status = Literal["waiting", "answered", "told"]
 Grid = list[list[float]]
 
-UNSURE = "unsure"
-OTHER_DIAGNOSES = ("other_malignant", "other_benign", UNSURE)
-MALIGNANT_DIAGNOSES = (*MALIGNANT, "other_malignant")
-# Only a remote report has these. One that names no action may hold anything, so it goes first.
-READ_REPORT, WITHDRAWN = "read_report", "withdrawn"
-ACTION_RANKS = {
-    "refer_urgently": 0,
-    READ_REPORT: 0,
-    "refer": 1,
-    "visit": 1,
-    "retake": 1,
-    "monitor": 2,
-    "discharge": 2,
-}
 MODEL_FAILED = "model_failed"
 
 
@@ -63,21 +49,11 @@ class NewPhoto:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Telling:
     at: float
-    author: str
-    diagnosis: str
-    action: str
-    note: str = ""
-    histology: bool = False
-    blind: bool = False
-    report: str | None = None
-    """The id of the remote DiagnosticReport that it came from."""
-
-    @property
-    def source(self) -> tuple[str, str]:
-        """A later answer replaces an earlier one from the same source, and no other."""
-        return ("report", self.report) if self.report else ("user", self.author)
+    name: str
+    answers: int
+    """How many of the case's answers there were."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +70,32 @@ class Case:
     version: int
     answers: tuple[Answer, ...]
     """The oldest first. None is ever changed or removed."""
-    told_at: float | None
-    told_by: str | None
+    tellings: tuple[Telling, ...]
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return outcome_of(self.answers)
+
+    @property
+    def is_up_to_date(self) -> bool:
+        """Whether the patient was last told of every answer."""
+        return bool(self.tellings) and self.tellings[-1].answers == len(self.answers)
+
+    @property
+    def told(self) -> Telling | None:
+        return self.tellings[-1] if self.is_up_to_date else None
+
+    @property
+    def outdated_outcome(self) -> Outcome | None:
+        """What the patient was last told, if there have been answers since."""
+        if not self.tellings or self.is_up_to_date:
+            return None
+        return outcome_of(self.answers[: self.tellings[-1].answers])
+
+    @property
+    def is_retracted(self) -> bool:
+        """Whether the patient still believes a result that nobody stands by."""
+        return self.outcome is None and self.outdated_outcome is not None
 
     @property
     def standing(self) -> list[Answer]:
@@ -107,10 +107,3 @@ class Case:
         definite = [answer for answer in self.standing if answer.diagnosis != UNSURE]
         best = [answer for answer in definite if answer.histology] or definite
         return best[0] if len({answer.diagnosis for answer in best}) == 1 else None
-
-
-def standing(answers: tuple[Answer, ...]) -> list[Answer]:
-    """Each author's last word, the most pressing first: a milder one never hides another's."""
-    latest = {answer.source: answer for answer in answers}
-    current = [answer for answer in latest.values() if answer.action != WITHDRAWN]
-    return sorted(current, key=lambda answer: list(ACTION_RANKS).index(answer.action))

@@ -48,6 +48,10 @@ class Settings:
     requests_a_minute: int = 3000
     fhir_url: str | None = None
     fhir_token: str | None = field(default=None, repr=False)
+    fhir_token_url: str | None = None
+    fhir_client_id: str | None = None
+    fhir_client_secret: str | None = field(default=None, repr=False)
+    fhir_scope: str | None = None
     fhir_poll_seconds: float = 60
     fhir_stall_seconds: float = 30
 
@@ -65,7 +69,14 @@ class Settings:
                 "deadlines must be above zero, at most a year, and no shorter for a lower level"
             )
         if self.fhir_url is not None:
-            _check_fhir_url(self.fhir_url)
+            _check_url("--fhir-url", self.fhir_url)
+        if self.fhir_token_url is not None:
+            _check_url("--fhir-token-url", self.fhir_token_url)
+            if self.fhir_token or not (self.fhir_client_id and self.fhir_client_secret):
+                raise EdgeDermError(
+                    "--fhir-token-url: set EDGE_DERM_FHIR_CLIENT_ID and "
+                    "EDGE_DERM_FHIR_CLIENT_SECRET, and not EDGE_DERM_FHIR_TOKEN"
+                )
         if self.fhir_token is not None and not _PLAIN.fullmatch(self.fhir_token):
             raise EdgeDermError("EDGE_DERM_FHIR_TOKEN: give the token alone, with no spaces")
 
@@ -77,13 +88,15 @@ class Settings:
         return 3600 * self.deadline_hours["review" if level == "unassessable" else level]
 
 
-def _check_fhir_url(url: str) -> None:
+def _check_url(option: str, url: str) -> None:
     try:
         parts = urlsplit(url)
         host, _ = parts.hostname, parts.port
     except ValueError as error:
-        raise EdgeDermError(f"--fhir-url: {error}") from error
+        raise EdgeDermError(f"{option}: {error}") from error
     if not host or parts.username or parts.query or parts.fragment or not _PLAIN.fullmatch(url):
-        raise EdgeDermError("--fhir-url: give the server's base, such as https://host/fhir")
+        raise EdgeDermError(f"{option}: give a plain address, such as https://host/fhir")
     if parts.scheme != "https" and not (parts.scheme == "http" and is_loopback(host)):
-        raise EdgeDermError("--fhir-url: patient data leaves this machine only over https")
+        raise EdgeDermError(
+            f"{option}: patient data and secrets leave this machine only over https"
+        )

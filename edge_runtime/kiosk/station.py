@@ -5,8 +5,10 @@ import threading
 from edge_runtime.diagnoses import DIAGNOSES, MALIGNANT
 from edge_runtime.kiosk.explainer import Explainer
 from edge_runtime.kiosk.model import Model
-from edge_runtime.kiosk.records import OTHER_DIAGNOSES, Case
+from edge_runtime.kiosk.outcome import OTHER_DIAGNOSES
+from edge_runtime.kiosk.records import Case
 from edge_runtime.kiosk.settings import Settings
+from edge_runtime.kiosk.store import reserve
 from edge_runtime.kiosk.store.accounts import User
 from edge_runtime.kiosk.store.database import Store
 from edge_runtime.kiosk.wording import load_wording
@@ -20,6 +22,7 @@ class Station:
         self.wording = load_wording(settings.wording)
         self.model = Model(settings)
         self.store = Store(settings.store)
+        reserve.hold(settings.store)
         self.explainer = Explainer(self.store, self.model)
         self.has_mail = threading.Event()
         """Wakes the outbox."""
@@ -28,6 +31,8 @@ class Station:
         labels = self.model.classifier.info.labels if self.model.classifier else ()
         self.diagnoses = tuple(dict.fromkeys((*_COMMON, *labels, *OTHER_DIAGNOSES)))
         """What a clinician can choose."""
+        self.malignant = self.model.classifier.info.malignant if self.model.classifier else ()
+        """By the model's own account, which may hold labels that the vocabulary lacks."""
 
     def is_blind(self, user: User) -> bool:
         return user.role == "clinician" and (self.settings.blind or user.blind)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from math import ceil
 from statistics import median
 
+from edge_runtime.kiosk.outcome import MALIGNANT_DIAGNOSES, UNSURE
 from edge_runtime.kiosk.priority import LEVELS
-from edge_runtime.kiosk.records import MALIGNANT_DIAGNOSES, UNSURE, Case
+from edge_runtime.kiosk.records import Case
 from edge_runtime.kiosk.settings import Settings
 from edge_runtime.kiosk.store.queue import is_overdue
 
@@ -48,6 +49,12 @@ class Summary:
     missed: list[str] = field(default_factory=list)
     """The cases that the model called routine, and a clinician malignant or urgent."""
 
+    def worst_differences_first(self) -> list[tuple[tuple[str, str], int]]:
+        def is_missed(pair: tuple[str, str]) -> bool:
+            return pair[0] not in MALIGNANT_DIAGNOSES and pair[1] in MALIGNANT_DIAGNOSES
+
+        return sorted(self.differences.most_common(), key=lambda row: not is_missed(row[0]))
+
 
 def summarise(cases: Iterable[Case], now: float, settings: Settings) -> Summary:
     summary = Summary()
@@ -59,16 +66,15 @@ def summarise(cases: Iterable[Case], now: float, settings: Settings) -> Summary:
             continue
         waits.seconds.append(waited := max(0.0, case.answers[0].at - case.received))
         waits.late += waited > settings.deadline_seconds(case.level)
-        if case.told_at is not None:
-            summary.until_told.seconds.append(max(0.0, case.told_at - case.answers[-1].at))
+        if told := case.told:
+            summary.until_told.seconds.append(max(0.0, told.at - case.answers[-1].at))
         _compare(case, summary)
     return summary
 
 
 def _compare(case: Case, summary: Summary) -> None:
     is_serious = any(
-        answer.diagnosis in MALIGNANT_DIAGNOSES or answer.action == "refer_urgently"
-        for answer in case.standing
+        answer.is_malignant or answer.action == "refer_urgently" for answer in case.standing
     )
     if case.assessment.triage == "routine" and is_serious:
         summary.missed.append(case.number)

@@ -18,6 +18,8 @@ _ENGLISH = Path(__file__).with_name("wording.toml")
 Wording = dict[str, dict[str, str]]
 # A clinic's own model may have labels and checks of its own.
 _OPEN_SECTIONS = ("diagnoses", "flags", "advice")
+_RETIRED = {("intake", "logged_in"), ("case", "differ")}
+"""A clinic's translation may still have these."""
 
 
 def english() -> str:
@@ -38,6 +40,8 @@ def load_wording(translation: Path | None = None) -> Wording:
             raise EdgeDermError(f"{translation}: there is no section [{section}]")
         for key, text in texts.items():
             where = f"{translation}: {section}.{key}"
+            if (section, key) in _RETIRED:
+                continue
             if key not in wording[section] and section not in _OPEN_SECTIONS:
                 raise EdgeDermError(f"{where}: there is no such text")
             if not isinstance(text, str) or not text.strip():

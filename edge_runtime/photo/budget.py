@@ -2,7 +2,7 @@
 
 import threading
 
-from edge_runtime.errors import UnreadableError
+from edge_runtime.errors import TooLargeError
 
 MAX_MEGAPIXELS = 250
 MAX_SIDE = 65_535
@@ -21,7 +21,7 @@ class Budget:
     def for_file(self, size: int) -> None:
         """A decoder may hold the whole file, and a copy, before it knows the picture's size."""
         if size > MAX_FILE_MEGABYTES * 1_000_000:
-            raise UnreadableError(f"the file is larger than the limit of {MAX_FILE_MEGABYTES} MB")
+            raise TooLargeError(f"the file is larger than the limit of {MAX_FILE_MEGABYTES} MB")
         self._take(2 * size)
 
     def for_picture(self, kind: str, size: tuple[int, int], needed: float) -> None:
@@ -30,7 +30,7 @@ class Budget:
         if megapixels > MAX_MEGAPIXELS or max(size) > MAX_SIDE:
             raise too_many_pixels()
         if needed > MAX_DECODE_MEGABYTES * 1e6:
-            raise UnreadableError(
+            raise TooLargeError(
                 f"decoding this {kind} of {megapixels:.0f} megapixels would take "
                 f"{needed / 1e6:,.0f} MB, over the limit of {MAX_DECODE_MEGABYTES} MB; "
                 "save it smaller, or as a baseline JPEG"
@@ -47,7 +47,7 @@ class Budget:
             self._has_turn = _one_at_a_time.acquire()
 
 
-def too_many_pixels() -> UnreadableError:
-    return UnreadableError(
+def too_many_pixels() -> TooLargeError:
+    return TooLargeError(
         f"the image is larger than the limit of {MAX_MEGAPIXELS} megapixels, or {MAX_SIDE:,} a side"
     )

@@ -9,7 +9,7 @@ _MODULES = {
     "jax": ("jax",),
     "kiosk": (
         *("argon2", "fastapi", "fastapi_swagger", "fhirclient", "httpx2"),
-        *("jinja2", "pydicom", "python_multipart", "uvicorn"),
+        *("jinja2", "oauthlib", "pydicom", "python_multipart", "uvicorn"),
     ),
     "onnx": ("onnx", "onnxruntime"),
     "peers": ("nncf", "onnxruntime", "openvino", "tf2onnx"),

@@ -15,6 +15,7 @@
 // Events, which bubble:
 //   "photo"    once for each photo; detail is { file, source }: a File, and "camera" or "file"
 //   "preview"  when the preview starts or stops; detail is { live }
+//   "choosing" when the file chooser opens or closes; detail is { isOpen }
 
 import { element } from "./dom.js";
 
@@ -53,6 +54,9 @@ export class Camera extends HTMLElement {
     this.#words = words;
     this.#keepOpen = keepOpen;
     const chooser = element("input", { type: "file", accept, multiple, hidden: true });
+    for (const name of ["click", "cancel", "change"]) {
+      chooser.addEventListener(name, () => this.#announce("choosing", { isOpen: name === "click" }));
+    }
     chooser.addEventListener("change", () => this.#takeFiles(chooser));
     this.#video = element("video", { playsinline: true, "aria-label": words.preview });
     this.#video.muted = true;

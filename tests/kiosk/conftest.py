@@ -18,10 +18,11 @@ from PIL import Image
 from edge_runtime.answers.triage import Thresholds
 from edge_runtime.answers.verdict import verdict
 from edge_runtime.kiosk.forms import Details
-from edge_runtime.kiosk.records import Answer, Assessment, NewPhoto, Photo
+from edge_runtime.kiosk.outcome import Answer
+from edge_runtime.kiosk.records import Assessment, NewPhoto, Photo
 from edge_runtime.kiosk.server.running import Server
 from edge_runtime.kiosk.settings import Settings
-from edge_runtime.kiosk.store import accounts, answers, cases
+from edge_runtime.kiosk.store import accounts, answers, cases, reserve
 from edge_runtime.kiosk.store.database import Store
 from train.synthetic import draw_lesion
 
@@ -74,6 +75,11 @@ def password():
 def quick_passwords(monkeypatch):
     """Still Argon2, at a cost that suits tests. The command's own is checked in test_cli."""
     monkeypatch.setattr(accounts, "_HASHER", PasswordHasher(1, 8, 1))
+
+
+@pytest.fixture(autouse=True)
+def small_reserve(monkeypatch):
+    monkeypatch.setattr(reserve, "BYTES", 1000)
 
 
 class Client(httpx2.Client):

@@ -13,7 +13,7 @@ from edge_runtime import kiosk as kiosk_package
 from edge_runtime.answers.refusal import ADVICE
 from edge_runtime.diagnoses import DIAGNOSES
 from edge_runtime.errors import EdgeDermError
-from edge_runtime.kiosk import administration, cli, forms, records
+from edge_runtime.kiosk import administration, cli, forms, outcome, records
 from edge_runtime.kiosk.store.database import Store
 from edge_runtime.kiosk.wording import load_wording
 
@@ -47,7 +47,7 @@ def test_one_command_serves_privately(serve, edge_derm, tmp_path, password):
         edge_derm("kiosk", "export", "dicom", tmp_path / "new/out", "--store", folder).status == 0
     )
     files = [*(tmp_path / "new").rglob("*")]
-    assert len(files) == 6 and not [file for file in files if file.stat().st_mode & 0o077]
+    assert len(files) == 7 and not [file for file in files if file.stat().st_mode & 0o077]
     log = server.stop()
     assert "add-user" in log and "Zebedee" not in log and "Traceback" not in log
     with closing(Store(folder)) as store, store.reading() as db:
@@ -79,7 +79,7 @@ def test_a_missing_extra_is_named(run, monkeypatch):
         ("--tls-cert x", "go together"),
         (f"--tls-cert {__file__} --tls-key {__file__}", "not a certificate"),
         ("--fhir-url http://fhir.example/r4", "only over https"),
-        ("--fhir-url fhir.example", "server's base"),
+        ("--fhir-url fhir.example", "a plain address"),
         ("--deadline soon=1", "write it as urgent=24"),
         ("--deadline urgent=100", "no shorter for a lower level"),
         ("--deadline review=nan", "above zero"),
@@ -145,8 +145,8 @@ def test_the_wording_covers_everything_that_can_be_shown():
         "sexes": forms.SEXES,
         "symptoms": forms.SYMPTOMS,
         "symptom_names": forms.SYMPTOMS,
-        "diagnoses": [*DIAGNOSES, *records.OTHER_DIAGNOSES],
-        "actions": [*forms.ACTIONS, *records.ACTION_RANKS],
+        "diagnoses": [*DIAGNOSES, *outcome.OTHER_DIAGNOSES],
+        "actions": [*forms.ACTIONS, *outcome.ACTION_RANKS],
     }.items():
         assert set(names) <= set(words[section]), section
     source = "".join(path.read_text() for path in Path(kiosk_package.__file__).parent.rglob("*.py"))

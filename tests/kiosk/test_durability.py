@@ -15,7 +15,7 @@ import pytest
 from PIL import Image
 
 from edge_runtime.errors import EdgeDermError
-from edge_runtime.kiosk.store import accounts, audit, backup, cases, database, schema
+from edge_runtime.kiosk.store import accounts, audit, backup, cases, database, outbox, schema
 from edge_runtime.kiosk.store.database import Store
 
 FIRST_RELEASE = Path(__file__).with_name("store-v1.sql")
@@ -128,8 +128,17 @@ def test_a_store_of_the_first_release_opens(start, old_store, password):
     (case,) = clinician.get("/api/cases?status=all&q=1001").json()["cases"]
     assert (case["status"], case["level"], case["assessment"]["top"]) == ("told", "urgent", "mel")
     assert (case["details"]["symptoms"], case["answers"][0]["note"]) == (["growth"], "Veil.")
+    assert "Patient told by" in clinician.get(f"/staff/cases/{case['number']}").text
     for path in ("staff/cases/{}", "api/cases/{}/fhir", "api/cases/{}/photos/1/dicom"):
         assert clinician.get("/" + path.format(case["number"])).status_code == 200
+
+
+def test_a_case_that_the_first_release_sent_still_gets_its_reports(old_store):
+    with closing(sqlite3.connect(old_store / database.FILE_NAME)) as db, db:
+        ((uuid, number),) = db.execute("SELECT uuid, number FROM cases")
+        db.execute("INSERT OR REPLACE INTO outbox (number, sent) VALUES (?, 9e9)", (number,))
+    with closing(Store(old_store)) as store:
+        assert outbox.awaiting_reports(store, answered_too=True) == {uuid: number}
 
 
 def test_a_released_migration_never_changes(old_store, shelf):

@@ -8,7 +8,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from edge_runtime.kiosk.store import accounts, cases
+from edge_runtime.kiosk.store import accounts, cases, devices, drafts
 
 PANEL = {"viewport": {"width": 800, "height": 480}, "has_touch": True}
 PHONE = {
@@ -219,7 +219,7 @@ def test_nothing_of_the_last_person_stays(kiosk, open_page, inspect, photo):
     is_clear()
 
 
-def test_a_lost_reply_and_a_second_try_make_one_case(kiosk, open_page, photo):
+def test_a_lost_reply_and_an_edited_second_try_make_one_case(kiosk, open_page, photo):
     page = open_page(kiosk, PANEL)
     kiosk.say("review")
     fill_details(page)
@@ -233,9 +233,14 @@ def test_a_lost_reply_and_a_second_try_make_one_case(kiosk, open_page, photo):
     )
     button(page, "Send").click()
     expect(page.locator("#problem")).to_contain_text("may not be saved")
+    button(page, "Back").click()
+    upload(page, photo("mel"))
+    button(page, "Next").click()
+    heading(page, "Check and send")
     button(page, "Send").click()
     number = page.inner_text("#number")
     assert [case.number for case in cases.every_case(kiosk.store)] == [number]
+    assert len(cases.photos(kiosk.store, number)) == 2
 
 
 def test_a_clinician_answers_and_a_nurse_tells(
@@ -313,7 +318,7 @@ def test_a_clinician_answers_and_a_nurse_tells(
     inspect(page, "8-to-tell")
     button(page, "Mark as told").tap()
     expect(page.get_by_text("Nobody is waiting to be told.")).to_be_visible()
-    assert (kiosk.case(number).status, kiosk.case(number).told_by) == ("told", "n")
+    assert (kiosk.case(number).status, kiosk.case(number).told.name) == ("told", "n")
 
 
 def test_blind_mode_and_deleting_on_a_phone(kiosk, open_page, inspect, photo, password):
@@ -373,3 +378,193 @@ def test_shap_appears_on_request(kiosk, open_page, inspect, photo, password):
     expect(page.get_by_text("contribution")).to_be_visible(timeout=600_000)
     expect(page.get_by_label("Explanation").locator(":checked")).to_have_text("SHAP: Melanoma")
     inspect(page, "shap")
+
+
+def middle_of(control):
+    control.hover()  # It waits until the screen takes presses.
+    box = control.bounding_box()
+    return {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+
+
+class Fingers:
+    """Touches with a separate press and release, which an instant tap does not have."""
+
+    def __init__(self, page):
+        self._page, self._session = page, page.context.new_cdp_session(page)
+
+    def send(self, kind, *places):
+        points = [place | {"id": number} for number, place in enumerate(places)]
+        self._session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    def press(self, control, times=1, meanwhile=lambda: None):
+        place = middle_of(control)
+        for _ in range(times):
+            self.send("touchStart", place)
+            meanwhile()
+            self._page.wait_for_timeout(60)
+            self.send("touchEnd")
+            self._page.wait_for_timeout(60)
+
+
+def stop_the_clock(page):
+    """So that a slow test machine cannot stretch a double tap into two."""
+    page.clock.run_for(1000)
+    page.clock.pause_at(page.evaluate("Date.now() / 1000") + 5)
+
+
+def test_a_double_tap_counts_once(kiosk, open_page, photo):
+    page = open_page(kiosk, PANEL, before=lambda page: page.clock.install())
+    kiosk.say("review")
+    fill_details(page)
+    fingers = Fingers(page)
+
+    def double_tap(control):
+        expect(control).to_be_visible()
+        stop_the_clock(page)
+        fingers.press(control, times=2)
+        page.clock.resume()
+
+    for taken in (1, 2, 3):
+        double_tap(button(page, "Take photo"))
+        expect(page.locator("#photo-status")).to_have_text(f"Photo {taken} added.")
+    double_tap(button(page, "Remove photo 1"))
+    double_tap(button(page, "Next"))
+    heading(page, "Check and send")
+    expect(page.locator("#recap-photos img")).to_have_count(2)
+    assert not list(cases.every_case(kiosk.store))
+
+
+def test_a_slow_press_on_the_idle_warning_changes_no_answer(kiosk, open_page):
+    page = open_page(kiosk, PANEL, before=lambda page: page.clock.install())
+    fill_details(page)
+    for _ in range(2):
+        button(page, "Back").click()
+    page.clock.fast_forward(105_000)
+    Fingers(page).press(button(page, "I am still here"), meanwhile=lambda: page.clock.run_for(600))
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    expect(page.get_by_label("Neck")).to_be_checked()
+
+
+def test_overlapping_keys_all_count_and_the_next_patient_starts_afresh(kiosk, open_page):
+    page = open_page(kiosk, PANEL | {"has_touch": False})
+    page.get_by_text("I agree to this").click()
+    button(page, "Start").click()
+    button(page, "Keyboard").click()
+    first, second, fingers = (
+        middle_of(button(page, "a")),
+        middle_of(button(page, "n")),
+        Fingers(page),
+    )
+    fingers.send("touchStart", first)
+    fingers.send("touchStart", first, second)
+    fingers.send("touchEnd")
+    expect(page.locator("[name=reference]")).to_have_value("an")
+    button(page, "Start over").click()
+    page.get_by_text("I agree to this").click()
+    button(page, "Start").click()
+    page.locator("[name=reference]").click()
+    expect(page.locator("#keyboard")).to_be_hidden()
+
+
+def test_the_screen_waits_for_the_file_chooser_and_for_the_receipt(kiosk, open_page, photo):
+    page = open_page(kiosk, PANEL, before=lambda page: page.clock.install())
+    kiosk.say("urgent")
+    fill_details(page)
+    with page.expect_file_chooser() as opening:
+        button(page, "Choose a file").click()
+    page.clock.fast_forward(300_000)
+    huge = bytearray(photo())
+    huge[(at := huge.index(b"\xff\xc0") + 5) : at + 4] = b"\x7f\xff\x7f\xff"
+    opening.value.set_files({"name": "huge.jpg", "mimeType": "image/jpeg", "buffer": bytes(huge)})
+    expect(page.locator("#problem")).to_contain_text(re.compile("huge.jpg.*too large"))
+    upload(page, photo())
+    button(page, "Next").click()
+    held = []
+    page.route("**/api/cases", lambda route: held.append(route))
+    button(page, "Send").click()
+    expect(button(page, "Start over")).to_be_disabled()
+    page.wait_for_timeout(200)
+    held[0].continue_()
+    expect(page.locator("#next-step")).to_contain_text("speak to a nurse")
+
+
+def test_a_mistyped_earlier_case_is_questioned_once(kiosk, open_page, inspect):
+    page = open_page(kiosk, PANEL)
+    fill_details(page)
+    for _ in range(2):
+        button(page, "Back").click()
+    page.locator("[name=follows]").fill("XXXX-2222")
+    button(page, "Next").click()
+    expect(page.locator("#problem")).to_contain_text("no case of that number")
+    inspect(page, "unknown", fits=True)
+    button(page, "Next").click()
+    heading(page, "What have you noticed?")
+
+
+def test_an_unpaired_tablet_is_paired_again_without_losing_the_visit(
+    kiosk, open_page, inspect, photo
+):
+    page = open_page(kiosk, PANEL)
+    kiosk.say("review")
+    fill_details(page)
+    page.context.set_extra_http_headers({"Via": "a network"})
+    upload(page, photo())
+    for code in ("wrong", devices.offer(kiosk.store, "tablet")):
+        expect(page.get_by_label("Pairing code")).to_have_value("")
+        inspect(page, "pairing")
+        page.get_by_label("Pairing code").fill(code)
+        button(page, "Pair").click()
+    expect(page.locator("#photos img")).to_have_count(1)
+
+
+def test_a_nurse_marks_one_patient_can_undo_it_and_hears_of_news(
+    kiosk, open_page, inspect, password
+):
+    clinician = kiosk.staff("b")
+    first, second, third = (kiosk.add(reference=f"P-{number}") for number in (1, 2, 3))
+    clinician.answer(first, "bkl", "refer")
+    kiosk.staff("c").answer(first, "mel", "refer", version=2, histology="true")
+    clinician.answer(second)
+    page = open_page(kiosk, DESK, "/staff/answered", before=lambda page: page.clock.install())
+    log_in(page, kiosk, password)
+    heading(page, "Patients to tell")
+    stop_the_clock(page)
+    place = middle_of(button(page, "Mark as told").first)
+    with page.expect_navigation():
+        page.mouse.click(**place)
+    expect(page.get_by_role("status")).to_contain_text(f"Marked as told. P-1 · {first}")
+    box = button(page, "Mark as told").bounding_box()
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+    page.clock.resume()
+    inspect(page, "marked")
+    button(page, "Undo").click()
+    expect(page.get_by_role("article")).to_have_count(2)
+
+    clinician.answer(third)
+    page.clock.fast_forward(31_000)
+    expect(page.get_by_text("A new answer has come.")).to_be_visible()
+    inspect(page, "news")
+    page.goto(kiosk.url)
+    page.go_back(wait_until="commit")
+    heading(page, "Staff login")
+
+
+def test_a_half_written_answer_outlasts_other_pages_and_the_login(
+    kiosk, open_page, password, wait_until
+):
+    number = kiosk.add()
+    page = open_page(kiosk, DESK, f"/staff/cases/{number}")
+    log_in(page, kiosk, password)
+    page.get_by_label("Diagnosis").select_option("mel")
+    page.get_by_label("Note").fill("Veil at")
+    page.get_by_role("link", name="Print a referral").click()
+    wait_until(lambda: getattr(drafts.find(kiosk.store, number, "clinician-a"), "note", None))
+    page.go_back(wait_until="commit")
+    expect(page.get_by_text("This is your unsaved draft.")).to_be_visible()
+    kiosk.skip(accounts.IDLE_SECONDS + 1)
+    page.get_by_label("Confirmed by histology").check()
+    page.get_by_label("User name").fill("clinician-a")
+    page.get_by_label("Password").fill(password)
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Note")).to_have_value("Veil at")
+    expect(page.get_by_label("Diagnosis")).to_have_value("mel")

@@ -3,7 +3,6 @@
 import base64
 import json
 import threading
-import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlencode, urlsplit
@@ -13,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_runtime.kiosk.exports import codes
-from edge_runtime.kiosk.records import ACTION_RANKS, WITHDRAWN
+from edge_runtime.kiosk.outcome import ACTION_RANKS, WITHDRAWN
 from edge_runtime.kiosk.remote.reports import as_answer, request_ids
 from edge_runtime.kiosk.store import cases, outbox
 
@@ -86,18 +85,16 @@ class Handler(BaseHTTPRequestHandler):
                 work()
 
     def transact(self, bundle):
-        """As a real server does: POST makes a new resource each time, and links are rewritten."""
-        text, targets = json.dumps(bundle["entry"]), []
-        for entry in bundle["entry"]:
-            method, url = entry["request"]["method"], entry["request"]["url"]
-            targets.append(url if method == "PUT" else f"{url}/{time.monotonic_ns()}")
-            text = text.replace(entry["fullUrl"], targets[-1])
-        for target, entry in zip(targets, json.loads(text), strict=True):
-            self.server.resources[target] = entry["resource"]
-        return {
-            "resourceType": "Bundle",
-            "entry": [{"response": {"status": "200 OK"}}] * len(targets),
-        }
+        """It rewrites no link, and names each resource after its identifier."""
+        (entry,) = bundle["entry"]
+        request, resource = entry["request"], entry["resource"]
+        assert "urn:uuid:" not in json.dumps(resource) and "id" not in resource
+        name = request["ifNoneExist"].partition("|")[2]
+        self.server.resources.setdefault(
+            place := f"{request['url']}/{name}", resource | {"id": name}
+        )
+        response = {"status": "201 Created", "location": f"{place}/_history/1"}
+        return {"resourceType": "Bundle", "entry": [{"response": response}]}
 
     def search(self):
         """One report a page."""
@@ -135,7 +132,7 @@ def remote():
 
 @pytest.fixture
 def linked(start, remote, monkeypatch):
-    monkeypatch.setattr("edge_runtime.kiosk.remote.link._SLOWEST_BYTES_A_SECOND", 10**9)
+    monkeypatch.setattr("edge_runtime.kiosk.remote.transport._SLOWEST_BYTES_A_SECOND", 10**9)
     settings = {"fhir_poll_seconds": 0.03, "fhir_stall_seconds": 0.6, "fhir_token": "token"}
     return lambda: start(fhir_url=remote.url, **settings)
 
@@ -172,14 +169,15 @@ def test_the_outbox_outlasts_an_outage_and_a_restart(start, linked, remote, wait
     refused = kiosk.add("urgent", reference="refused")
     routine, deleted, urgent = kiosk.add("routine"), kiosk.add(), kiosk.add("urgent")
     cases.delete(kiosk.store, deleted, "test")
-    wait_until(lambda: outbox.stuck(kiosk.store))
+    wait_until(lambda: outbox.stuck(kiosk.store).retried)
     assert "could not be sent" in kiosk.staff().get("/staff/queue").text
     kiosk.stop()
 
     remote.refused_patient = b'"refused"'
     remote.come_up()
     kiosk = linked()
-    wait_until(lambda: outbox.unsent(kiosk.store) == [refused])
+    wait_until(lambda: not outbox.unsent(kiosk.store))
+    assert outbox.stuck(kiosk.store) == (0, [refused])
     assert [r["identifier"][0]["value"] for r in remote.of_kind("ServiceRequest")] == [
         urgent,
         routine,
@@ -210,7 +208,7 @@ def test_reports_come_back_to_their_cases(linked, remote, wait_until):
     remote.report(case, "r1", status="amended", conclusionCode=unknown, conclusion="Excise <now>.")
     wait_until(lambda: kiosk.case(number).status == "answered")
     page = nurse.get("/staff/answered").text
-    assert page.index("Read the report now") < page.index("No further action")
+    assert page.index("Read the report now") < page.rindex("No further action")
     assert "Lentigo maligna\nExcise &lt;now&gt;." in page
 
     remote.report(case, "r1", status="entered-in-error")
@@ -223,9 +221,9 @@ def test_reports_come_back_to_their_cases(linked, remote, wait_until):
 def test_an_attached_report_reaches_the_reader():
     text = {"contentType": "text/plain", "data": base64.b64encode(b"Excise.").decode()}
     report = {"resourceType": "DiagnosticReport", "id": "r", "status": "final"}
-    report["presentedForm"] = [text, {"contentType": "application/pdf", "title": "Letter"}]
+    report["presentedForm"] = [text, {"contentType": "text/html", "title": "Letter"}]
     answer = as_answer(report, ["mel"], 0)
-    assert (answer.action, answer.note) == ("read_report", "Excise.\n[Letter application/pdf]")
+    assert (answer.action, answer.note) == ("read_report", "Excise.\n[Letter text/html]")
 
 
 KEYS = [

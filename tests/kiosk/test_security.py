@@ -5,19 +5,20 @@ import subprocess
 
 import pytest
 
-from edge_runtime.kiosk.server import app, guard
+from edge_runtime.kiosk.server import app, connections, guard
 from edge_runtime.kiosk.settings import Settings
 from edge_runtime.kiosk.store import accounts, audit, cases, devices
 
 OPEN = {
     *("GET /", "GET /docs", "GET /health", "GET /api/health"),
     *("GET /login", "POST /login", "POST /api/login", "GET /pair", "POST /pair", "POST /api/pair"),
-    *("POST /api/predict", "POST /api/check", "POST /api/cases"),
+    *("POST /api/predict", "POST /api/check", "POST /api/cases", "POST /api/earlier"),
 }
 FOR_NURSES = {
     *("GET /staff", "GET /staff/answered", "POST /staff/cases/{number}/told", "POST /logout"),
     *("GET /staff/cases/{number}/referral", "GET /api/cases/{number}/photos/{position}"),
     *("GET /api/session", "DELETE /api/session"),
+    *("POST /staff/cases/{number}/untold", "GET /api/cases/{number}/documents/{key}"),
 }
 # From the application itself, so that a new route cannot be forgotten.
 GUARDED = sorted(
@@ -27,7 +28,7 @@ GUARDED = sorted(
 
 def call(client, route, number, **options):
     method, path = route.split()
-    return client.request(method, path.format(number=number, position=1), **options)
+    return client.request(method, path.format(number=number, position=1, key="k"), **options)
 
 
 def test_every_case_photo_and_export_needs_a_login(kiosk):
@@ -176,7 +177,8 @@ def test_large_uploads_are_refused_before_they_arrive(start):
 
 
 def test_stalled_uploads_are_bounded_and_dropped(kiosk, monkeypatch, photo, wait_until):
-    monkeypatch.setattr(guard, "MAX_UPLOADS_AT_ONCE", 1)
+    monkeypatch.setattr(connections, "MAX_UPLOADS_AT_ONCE", 1)
+    monkeypatch.setattr(connections, "_GRACE_SECONDS", 60)
     monkeypatch.setattr(guard, "_SILENCE_SECONDS", 1.5)
     with socket.create_connection(("127.0.0.1", kiosk.guest.base_url.port), 30) as line:
         line.sendall(b"POST /api/check HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nx")

@@ -15,6 +15,7 @@ from PIL import Image, ImageFilter
 
 from convert.web import write_site
 from edge_runtime import Classifier, model_file
+from edge_runtime.answers.prior import Prior
 from edge_runtime.answers.triage import Thresholds
 from edge_runtime.diagnoses import DIAGNOSES
 
@@ -281,3 +282,60 @@ def test_a_bad_model_takes_no_photos(
     assert fault in app.page.inner_text("#problem")
     assert app.page.locator("input[type=file]").count() == 0
     assert "Works offline" not in app.page.inner_text("body")
+
+
+def test_cancelling_the_camera_or_a_double_tap_keeps_the_answer(app, example):
+    app.choose(example)
+    level = app.page.inner_text("#level")
+    app.page.click("text=Use the camera")
+    app.page.click("text=Cancel")
+    assert app.page.inner_text("#level") == level and app.page.is_visible("#answer")
+    app.page.click("text=Use the camera")
+    app.page.dblclick("text=Take the photo", delay=40)
+    app.reach("answered")
+    app.page.wait_for_timeout(600)
+    assert app.page.is_visible("#answer")
+
+
+def test_a_problem_shows_above_the_buttons_in_landscape(new_app):
+    app = new_app().start()
+    app.page.set_viewport_size({"width": 740, "height": 300})
+    app.choose(upload(b"not a photo"))
+    problem, buttons = (app.page.locator(part).bounding_box() for part in ("#problem", "#camera"))
+    assert 0 < problem["y"] < problem["y"] + problem["height"] <= buttons["y"]
+
+
+def test_an_edited_page_does_no_harm_and_an_edited_script_is_named(new_app, lite_with, tmp_path):
+    write_site(str(lite_with()), tmp_path)
+    site = tmp_path / "changed-web"
+    (site / "index.html").write_text((site / "index.html").read_text() + "<p>Another version")
+    app, shares = new_app(site), []
+    app.context.expose_function("heard", shares.append)
+    app.context.add_init_script(
+        """new MutationObserver(() => heard(document.querySelector("progress").value))
+             .observe(document, { subtree: true, attributeFilter: ["value"] })"""
+    )
+    app.start()
+    assert "Another version" not in app.page.content() and "Works offline" in app.text("#offline")
+    assert any(0 < share < 1 for share in shares)
+
+    write_site(str(lite_with(thresholds=Thresholds(0.0, None))), tmp_path / "new")
+    shutil.copytree(tmp_path / "new/changed-web", site, dirs_exist_ok=True)
+    sound = (site / "words.js").read_bytes()
+    (site / "words.js").write_bytes(sound + b"// edited")
+    app.page.evaluate("dispatchEvent(new Event('online'))")
+    app.page.wait_for_selector("text=the site's words.js is missing or has been changed")
+    (site / "words.js").write_bytes(sound)
+    app.page.evaluate("setInterval(() => dispatchEvent(new Event('online')), 500)")
+    app.page.wait_for_selector("#update")
+
+
+def test_a_calibrated_file_gives_python_s_probabilities(new_app, lite_with, classifier, example):
+    weights = np.geomspace(3, 0.3, len(classifier.info.labels)).tolist()
+    path = lite_with(prior=Prior(4, weights))
+    write_site(str(path), path.parent)
+    app = new_app(path.with_name("changed-web"), service_workers="block").start()
+    app.choose(example)
+    expected = Classifier(path).predict(example)
+    assert expected.malignant_probability > 1.5 * classifier.predict(example).malignant_probability
+    assert_shows(app, expected, tolerance=0.04)

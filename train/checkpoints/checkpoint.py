@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from edge_runtime.datasets import Split
 from edge_runtime.errors import ModelError
 from edge_runtime.model_file.store import RELEASED_MODELS
-from train.checkpoints.locations import checkpoint_path
+from train.checkpoints.locations import checkpoint_path, probes_path
 from train.checkpoints.run import Run
 from train.checkpoints.tensor_file import Arrays, read_tensors, write_tensors
 from train.checkpoints.weights import assign_weights, changes_since, followed_by
@@ -58,6 +58,8 @@ class Checkpoint:
             raise ModelError(f"{path}: {cause if version else 'not a finished checkpoint'}")
         names = [name for name in weights if name.startswith(_PROBES)]
         probes = {name.removeprefix(_PROBES): weights.pop(name) for name in names}
+        if model in RELEASED_MODELS:
+            probes, _ = read_tensors(probes_path(model))
         if text.get("on_top_of") in RELEASED_MODELS:
             weights = followed_by(cls.load(text["on_top_of"]).weights, weights)
         try:

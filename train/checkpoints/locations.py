@@ -9,6 +9,11 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 RELEASED_FOLDER = Path(__file__).parents[1] / "released"
 
 
+def probes_path(released: str | Path) -> Path:
+    """Apart from the weights, since a new conversion changes the probes alone."""
+    return RELEASED_FOLDER / f"{released}-probes.safetensors"
+
+
 def fold_folder(run: Path, number: int) -> Path:
     return run / f"fold-{number}"
 

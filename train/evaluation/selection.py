@@ -29,7 +29,10 @@ def select(
     else:
         samples = split.samples(dataset, part)
     if not samples:
-        raise DataError(f"{dataset.name}: no images are left for the model's {part} part")
+        raise DataError(
+            f"{dataset.name}: no images are left for the model's {part} part; "
+            f"`evaluate {INCLUDE_OPTION}` scores those that it learned from"
+        )
     check_labels(dataset, samples, labels, malignant)
     return samples
 

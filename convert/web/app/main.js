@@ -5,14 +5,22 @@ import { Classifier } from "./classifier.js";
 import { keepOffline } from "./offline.js";
 import "./shared/camera.js";
 import { percent } from "./shared/differential.js";
+import "./shared/taps.js";
 import { WORDS } from "./words.js";
 
 const byId = (id) => document.getElementById(id);
 let turn = 0; // An answer is shown only if no later photo has come.
+let current;
 
-/** One of starting, failed, ready, preview, working, answered and refused. */
+/** The camera's preview only covers what was there, so cancelling it loses nothing. */
+function showState() {
+  document.body.dataset.state = byId("camera").live ? "preview" : current;
+}
+
+/** One of starting, failed, ready, working, answered and refused. */
 function enter(state, problem) {
-  document.body.dataset.state = state;
+  current = state;
+  showState();
   byId("status").textContent = WORDS.status[state] ?? "";
   const detail = problem?.message ? ` (${problem.message})` : "";
   byId("problem").textContent = problem ? WORDS.problems[problem.kind ?? "engine"] + detail : "";
@@ -62,9 +70,22 @@ function offer(id, action) {
   };
 }
 
+function showProgress(share) {
+  if (current !== "starting") return;
+  document.querySelector("progress").value = share;
+  byId("status").textContent = WORDS.downloading(percent(share));
+}
+
 async function start() {
   enter("starting");
-  const offline = await keepOffline((restart) => offer("update", restart));
+  const offline = await keepOffline({
+    onUpdate(restart) {
+      byId("site-problem").textContent = "";
+      offer("update", restart);
+    },
+    onProgress: showProgress,
+    onWrongFile: (file) => (byId("site-problem").textContent = WORDS.wrongFile(file)),
+  });
   const classifier = await Classifier.load("model.tflite");
   byId("offline").textContent = WORDS.offline[offline];
   describe(classifier);
@@ -73,7 +94,10 @@ async function start() {
   const camera = byId("camera");
   camera.setup({ words: WORDS.camera });
   camera.addEventListener("photo", ({ detail }) => assess(classifier, detail.file));
-  camera.addEventListener("preview", ({ detail }) => beginTurn(detail.live ? "preview" : "ready"));
+  camera.addEventListener("preview", () => {
+    showState();
+    scrollTo(0, 0);
+  });
   document.addEventListener("visibilitychange", () => document.hidden && camera.stop());
   enter("ready");
   classifier.considerGpu();

@@ -2,6 +2,7 @@
 
 const SCRIPT = new URL("service-worker.js", import.meta.url).href;
 const RELOADED = "reloaded";
+const news = new BroadcastChannel(SCRIPT);
 
 const once = (target, name) =>
   new Promise((resolve) => target.addEventListener(name, resolve, { once: true }));
@@ -20,7 +21,10 @@ function watchForUpdate(registration, onUpdate) {
   };
   offer(registration.waiting ?? registration.installing);
   registration.addEventListener("updatefound", () => offer(registration.installing));
-  registration.update().catch(() => {}); // It fails whenever there is no network.
+  const look = () => registration.update().catch(() => {}); // It fails whenever there is no network.
+  addEventListener("online", look);
+  document.addEventListener("visibilitychange", () => document.hidden || look());
+  look();
 }
 
 /** Only a page that the service worker served has threads, so this ends in one reload. */
@@ -35,8 +39,9 @@ async function install() {
 }
 
 /** Resolves to "ready", "insecure" or "failed". `onUpdate` gets a function that restarts the app. */
-export async function keepOffline(onUpdate) {
+export async function keepOffline({ onUpdate, onProgress, onWrongFile }) {
   if (!isSecureContext) return "insecure";
+  news.onmessage = ({ data }) => (data.wrongFile ? onWrongFile(data.wrongFile) : onProgress(data.share));
   try {
     if (navigator.serviceWorker.controller?.scriptURL !== SCRIPT) await install();
     watchForUpdate(await navigator.serviceWorker.ready, onUpdate);

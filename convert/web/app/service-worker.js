@@ -1,5 +1,5 @@
-// Keeps one whole version of the site for use with no network. VERSION and DIGESTS are put
-// above this when the site is written.
+// Keeps one whole version of the site for use with no network. VERSION, FILES and PAGE_TEXT are
+// put above this when the site is written.
 
 const PAGE = "index.html";
 const SCOPE = self.registration.scope;
@@ -14,14 +14,32 @@ const HEADERS = {
   "Content-Security-Policy": "default-src 'self' blob: 'wasm-unsafe-eval'",
 };
 
-async function download(file) {
-  // The digest keeps out a cut download and a file of another version. Hosts may edit the page.
-  const integrity = file === PAGE ? "" : DIGESTS[file];
-  const response = await fetch(file, { integrity, cache: "no-cache" });
-  if (!response.ok) throw new Error(`${file}: status ${response.status}`);
-  // Hosts redirect index.html, and a page cannot be opened from a redirected response.
-  const type = response.headers.get("Content-Type") ?? "";
-  return new Response(response.body, { headers: { ...HEADERS, "Content-Type": type } });
+const news = new BroadcastChannel(self.location.href);
+const progress = { done: 0, total: 0, told: 0 };
+
+function count(chunk, stream) {
+  stream.enqueue(chunk);
+  progress.done += chunk.length;
+  const percent = Math.floor((100 * progress.done) / progress.total);
+  if (percent !== progress.told) news.postMessage({ share: Math.min(1, (progress.told = percent) / 100) });
+}
+
+const served = (body, type) => new Response(body, { headers: { ...HEADERS, "Content-Type": type } });
+
+async function download(file, cache = "no-cache") {
+  // Hosts edit and redirect pages, so this version's own is kept here and never fetched.
+  if (file === PAGE) return served(PAGE_TEXT, "text/html");
+  progress.total += FILES[file].bytes;
+  const response = await fetch(file, { cache });
+  const bytes = await new Response(response.body.pipeThrough(new TransformStream({ transform: count }))).arrayBuffer();
+  // The digest keeps out a cut download and a file of another version.
+  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
+  if (btoa(String.fromCharCode(...digest)) !== FILES[file].sha256) {
+    if (cache !== "reload") return download(file, "reload"); // The browser's own copy may be the wrong one.
+    news.postMessage({ wrongFile: file });
+    throw new Error(`${file}: not as it was written`);
+  }
+  return served(bytes, response.headers.get("Content-Type") ?? "");
 }
 
 /** File by file, so that a download that was cut off goes on from where it was. */
@@ -42,7 +60,7 @@ async function dropOlderVersions() {
   }
 }
 
-self.addEventListener("install", (event) => event.waitUntil(Promise.all(Object.keys(DIGESTS).map(storeIfNeeded))));
+self.addEventListener("install", (event) => event.waitUntil(Promise.all(Object.keys(FILES).map(storeIfNeeded))));
 self.addEventListener("activate", (event) => event.waitUntil(dropOlderVersions()));
 self.addEventListener("message", () => self.skipWaiting());
 
@@ -50,5 +68,5 @@ self.addEventListener("fetch", (event) => {
   const { origin, pathname } = new URL(event.request.url);
   const address = origin + pathname;
   const file = address.slice(SCOPE.length) || PAGE;
-  if (address.startsWith(SCOPE) && Object.hasOwn(DIGESTS, file)) event.respondWith(kept(file));
+  if (address.startsWith(SCOPE) && Object.hasOwn(FILES, file)) event.respondWith(kept(file));
 });

@@ -46,6 +46,10 @@ export const WORDS = {
       step: "This says nothing about the lesion. If no better photo can be taken, a clinician should look at it soon.",
     },
   },
+  downloading: (percent) => `Downloading the app and its model: ${percent}`,
+  wrongFile: (file) =>
+    `The app cannot be stored or updated, since the site's ${file} is missing or has been changed. ` +
+    "If this stays, whoever runs the site should upload it again.",
   risk: (percent) => `The model's estimate that it is malignant: ${percent}`,
   differential: { candidate: "shortlist" },
   heat: {

@@ -1,7 +1,7 @@
 """Every medical code that the exports use.
 
-The SNOMED CT codes are those of pydicom's dictionary, which the tests compare them with. Diagnoses
-have codes of edge-derm's own, since the classes each span several SNOMED CT concepts.
+The SNOMED CT codes that are written are those of pydicom's dictionary, which the tests compare them
+with. Diagnoses have codes of our own, since each class spans several SNOMED CT concepts.
 """
 
 SNOMED = "http://snomed.info/sct"
@@ -24,6 +24,14 @@ SITES = {
     "other": ("39937001", "Skin"),
 }
 
+SNOMED_DIAGNOSES = {
+    **dict.fromkeys(("1162635006", "2092003", "372244006", "70594002", "93655004"), "mel"),
+    **dict.fromkeys(("1162767002", "254651007", "28899001"), "scc"),
+    "201101007": "akiec",
+    "254701007": "bcc",
+}
+"""For reading reports. Any other code is known by the name that it displays."""
+
 AGE = {"system": "http://loinc.org", "code": "30525-0", "display": "Age"}
 YEARS = {"system": "http://unitsofmeasure.org", "code": "a", "unit": "years"}
 MACHINE_MADE = {
@@ -33,6 +41,7 @@ MACHINE_MADE = {
 }
 
 CASE_NUMBER = "urn:edge-derm:case"
+PART = "urn:edge-derm:part"
 DIAGNOSIS = "urn:edge-derm:diagnosis"
 ACTION = "urn:edge-derm:action"
 TRIAGE = "urn:edge-derm:triage"

@@ -1,4 +1,4 @@
-"""A case as a FHIR R4 transaction. Its ids are fixed, so sending it twice makes no duplicate."""
+"""A case as a FHIR R4 transaction. Each create is conditional, so a repeat makes nothing new."""
 
 import base64
 import uuid
@@ -8,8 +8,9 @@ from fhirclient.models.bundle import Bundle
 
 from edge_runtime.kiosk.clock import local_time
 from edge_runtime.kiosk.exports import codes
-from edge_runtime.kiosk.records import Answer, Case, Photo
-from edge_runtime.kiosk.store import cases
+from edge_runtime.kiosk.outcome import Answer
+from edge_runtime.kiosk.records import Case, Photo
+from edge_runtime.kiosk.store import cases, documents
 from edge_runtime.kiosk.store.database import Store
 from edge_runtime.kiosk.wording import Wording
 
@@ -28,27 +29,38 @@ def bundle(store: Store, case: Case, wording: Wording, with_model: bool = True) 
     if with_model and case.assessment.model:
         devices.append(parts.device())
         supporting.append(parts.prediction(devices[0], media))
-    reports = [parts.report(answer) for answer in case.standing if answer.report is None]
+    reports = [parts.report(answer, _attachments(store, case, answer)) for answer in case.standing]
     request = parts.request(supporting, with_priority=with_model)
     resources = [parts.patient(), *devices, *supporting, request, *reports]
     document = {
         "resourceType": "Bundle",
         "type": "transaction",
         "identifier": {"system": codes.CASE_NUMBER, "value": case.number},
-        "entry": [
-            {
-                "fullUrl": f"urn:uuid:{resource['id']}",
-                "resource": resource,
-                "request": {"method": "PUT", "url": f"{resource['resourceType']}/{resource['id']}"},
-            }
-            for resource in resources
-        ],
+        "entry": list(map(_entry, resources)),
     }
     Bundle(document, strict=True)
     return document
 
 
+def _entry(resource: Json) -> Json:
+    """Many servers choose every id themselves, so ours travels as an identifier."""
+    own, fields = resource["id"], {name: value for name, value in resource.items() if name != "id"}
+    fields["identifier"] = [*resource.get("identifier", ()), {"system": codes.PART, "value": own}]
+    condition = f"identifier={codes.PART}|{own}"
+    request = {"method": "POST", "url": resource["resourceType"], "ifNoneExist": condition}
+    return {"fullUrl": f"urn:uuid:{own}", "resource": fields, "request": request}
+
+
+def _attachments(store: Store, case: Case, answer: Answer) -> list[Json]:
+    return [
+        {"contentType": kind, "title": title, "data": base64.b64encode(content).decode()}
+        for key, title in answer.documents.items()
+        for kind, content in filter(None, [documents.find(store, case.number, key)])
+    ]
+
+
 def own_report_ids(case: Case) -> set[str]:
+    """Of the reports that the first release sent, which have no identifier to know them by."""
     return {_id(case, f"report/{answer.author}") for answer in case.answers if not answer.report}
 
 
@@ -154,14 +166,17 @@ class _Parts:
             "supportingInfo": [_link(resource) for resource in supporting],
         }
 
-    def report(self, answer: Answer) -> Json:
+    def report(self, answer: Answer, attachments: list[Json]) -> Json:
         action = _concept(codes.ACTION, answer.action, self._wording["actions"][answer.action])
-        return self._about_patient("DiagnosticReport", f"report/{answer.author}") | {
+        part = f"answer/{self._case.answers.index(answer)}"
+        title = self._wording["export"]["histology" if answer.histology else "report"]
+        return self._about_patient("DiagnosticReport", part) | {
             "basedOn": [{"reference": f"urn:uuid:{self._case.uuid}"}],
             "status": "final",
-            "code": {"text": self._wording["export"]["report"]},
+            "code": {"text": title},
             "issued": local_time(answer.at).isoformat(),
-            "resultsInterpreter": [{"display": answer.author}],
+            **({"resultsInterpreter": [{"display": answer.author}]} if answer.author else {}),
+            **({"presentedForm": attachments} if attachments else {}),
             "conclusionCode": [self._diagnosis(answer.diagnosis), action],
             **({"conclusion": answer.note} if answer.note else {}),
         }

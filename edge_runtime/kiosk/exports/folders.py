@@ -20,7 +20,6 @@ def new_folder(path: Path) -> Iterator[Path]:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise EdgeDermError(f"{path}: it already exists; give a new or empty folder")
     target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial") as scratch:
         (filling := Path(scratch) / "export").mkdir(0o700)
         yield filling

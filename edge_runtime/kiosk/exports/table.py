@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from edge_runtime.errors import EdgeDermError
 from edge_runtime.kiosk.clock import local_time
 from edge_runtime.kiosk.records import Case
 from edge_runtime.kiosk.store import cases
@@ -15,10 +16,17 @@ _COLUMNS = (
     *("case", "received", "status", "reference", "contact", "age", "sex", "site", "symptoms"),
     *("level", "model", "model_version", "model_triage", "model_top", "malignant_probability"),
     *("flags", "answered", "clinician", "diagnosis", "action", "note", "histology", "blind"),
-    *("told", "told_by"),
+    *("told", "told_by", "disputed", "other_answers"),
 )
 # Where the list separator is a semicolon, a spreadsheet starts a new cell inside the text.
 _INNER_FORMULA = re.compile(r'(?<=[;\r\n])(?=[\s"]*[=+\-@])')
+
+
+def check_replaceable(path: Path) -> None:
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if not file.readline(100).startswith(f"{_BYTE_ORDER_MARK}case,received,".encode()):
+                raise EdgeDermError(f"{path}: not replaced, as it is no earlier export")
 
 
 def write_table(
@@ -43,12 +51,17 @@ def _cells(case: Case) -> dict[str, object]:
         "received": local_time(case.received).isoformat(),
         "status": case.status,
         "symptoms": " ".join(case.details.symptoms),
-        "told": None if case.told_at is None else local_time(case.told_at).isoformat(),
-        "told_by": case.told_by,
     }
-    for answer in case.standing[:1]:
-        cells |= vars(answer)
-        cells |= {"answered": local_time(answer.at).isoformat(), "clinician": answer.author}
+    if told := case.told:
+        cells |= {"told": local_time(told.at).isoformat(), "told_by": told.name}
+    if outcome := case.outcome:
+        lead, others = outcome.lead, case.standing[1:]
+        cells |= vars(lead) | {"action": outcome.action, "disputed": outcome.is_disputed}
+        cells |= {"answered": local_time(lead.at).isoformat(), "clinician": lead.author}
+        cells["other_answers"] = " | ".join(
+            f"{other.author}: {other.diagnosis}, {other.action} {other.note}".strip()
+            for other in others
+        )
     return cells
 
 

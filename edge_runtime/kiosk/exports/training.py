@@ -3,7 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-from edge_runtime.kiosk.records import MODEL_FAILED, OTHER_DIAGNOSES, Photo
+from edge_runtime.kiosk.outcome import OTHER_DIAGNOSES
+from edge_runtime.kiosk.records import MODEL_FAILED, Photo
 from edge_runtime.kiosk.store import cases, terms
 from edge_runtime.kiosk.store.database import Store
 from edge_runtime.support.spreadsheets import writing_csv

@@ -3,14 +3,17 @@
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from edge_runtime.kiosk.errors import RefusedError
 from edge_runtime.kiosk.exports import fhir
 from edge_runtime.kiosk.logs import log, log_fault
 from edge_runtime.kiosk.remote import reports
-from edge_runtime.kiosk.remote.link import Link, LinkError
+from edge_runtime.kiosk.remote.link import Link
+from edge_runtime.kiosk.remote.sending import send_bundle
+from edge_runtime.kiosk.remote.transport import LinkError
 from edge_runtime.kiosk.station import Station
-from edge_runtime.kiosk.store import answers, cases, outbox
+from edge_runtime.kiosk.store import answers, cases, documents, outbox
 
 _CASES_A_QUERY = 20
 # In multiples of the polling interval.
@@ -52,6 +55,8 @@ class Forwarder:
         self._thread.join(1)
 
     def _run(self) -> None:
+        with suppress(RefusedError):  # A restart often follows a change of the settings.
+            outbox.try_again(self._store)
         while not self._is_stopped:
             self._station.has_mail.clear()
             for step in (self._send_due, self._fetch_reports):
@@ -75,18 +80,23 @@ class Forwarder:
         """Whether the link is worth trying for the next case."""
         try:
             case = cases.get(self._store, number)
-            self._link.send(fhir.bundle(self._store, case, self._station.wording))
+            entry, wording = outbox.entry(self._store, number), self._station.wording
+            earlier = entry["requests"].split() if entry else []
+            request = send_bundle(self._link, fhir.bundle(self._store, case, wording), earlier)
         except LinkError as error:
             self._backoffs[number].fail(error.is_down)
-            outbox.mark_failed(self._store, number, str(error))
-            self._note("Sending", str(error))
+            outbox.mark_failed(self._store, number, str(error), error.reason, error.is_refusal)
+            if error.is_refusal:
+                log.warning("Sending: the server refused case %s with %s", number, error)
+            else:
+                self._note("Sending", str(error))
             return not error.is_down
         except Exception as error:  # One case that cannot be packed must not stop the others.
             self._backoffs[number].fail()
             outbox.mark_failed(self._store, number, "unpacked")
             log_fault("A bundle could not be made", error)
             return True
-        outbox.mark_sent(self._store, number)
+        outbox.mark_sent(self._store, case, request)
         self._note("Sending", "")
         # The link is up, so the cases that waited only for it need wait no longer.
         self._backoffs = {n: pause for n, pause in self._backoffs.items() if not pause.was_down}
@@ -102,8 +112,8 @@ class Forwarder:
         for start in range(0, len(ids), _CASES_A_QUERY):
             try:
                 for report in self._link.reports(ids[start : start + _CASES_A_QUERY]):
-                    for uuid in numbers.keys() & reports.request_ids(report):
-                        self._file(numbers[uuid], report)
+                    for request in numbers.keys() & reports.request_ids(report):
+                        problem = self._file(numbers[request], report) or problem
             except LinkError as error:
                 problem = str(error)
                 if error.is_down:
@@ -113,11 +123,25 @@ class Forwarder:
         self._station.fetch_problem = problem
         self._note("Fetching reports", problem)
 
-    def _file(self, number: str, report: fhir.Json) -> None:
+    def _file(self, number: str, report: fhir.Json) -> str:
+        """Gives why one of its files could not be fetched. The answer does not wait for those."""
         answer = reports.as_answer(report, self._station.diagnoses, self._store.clock.now())
         with suppress(RefusedError):  # Deleted meanwhile, or no room: the next poll tries again.
             if answer and answer.report not in fhir.own_report_ids(cases.get(self._store, number)):
-                answers.record_report(self._store, number, answer)
+                is_malignant = answer.diagnosis in self._station.malignant
+                answers.record_report(self._store, number, replace(answer, malignant=is_malignant))
+                try:
+                    for attachment in reports.attachments(report):
+                        self._keep(number, attachment)
+                except LinkError as error:
+                    return str(error)
+        return ""
+
+    def _keep(self, number: str, attachment: reports.Attachment) -> None:
+        key, _, media_type, content, binary_id = attachment
+        if not documents.find(self._store, number, key):
+            content = content or self._link.binary(binary_id, media_type)
+            documents.keep(self._store, number, key, documents.Document(media_type, content))
 
     def _note(self, task: str, problem: str) -> None:
         """Log a change, and not every failure of a long outage."""

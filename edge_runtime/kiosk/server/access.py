@@ -1,6 +1,8 @@
 """Who is asking, and what they may do."""
 
 import secrets
+import threading
+import time
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -21,7 +23,7 @@ SESSION_COOKIE, DEVICE_COOKIE = "edge_derm_session", "edge_derm_device"
 LOCAL_KIOSK = "(kiosk)"
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip", "via")
 _BEARER = HTTPBearer(auto_error=False, description="From /api/login or /api/pair.")
-_LOCKOUT_SECONDS = 900
+_LOCKOUT_SECONDS, _PAUSE_SECONDS = 900, 2
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,13 @@ class Visit:
 
 
 class Doorman:
-    """Logins and pairings. Only failures count against the limits."""
+    """Logins and pairings. Only failures count against a name."""
 
     def __init__(self, station: Station) -> None:
         self._store = station.store
-        self._limits = [Allowance(count, _LOCKOUT_SECONDS, "locked") for count in (5, 30, 30)]
+        self._limits = [Allowance(count, _LOCKOUT_SECONDS, "locked") for count in (5, 30)]
+        self._by_address = Allowance(30, 30 * _PAUSE_SECONDS, "locked")
+        self._pausing = threading.Lock()
 
     def log_in(self, request: Request, name: str, password: str) -> str:
         keys = self._spend(request, name.strip().casefold())
@@ -58,10 +62,24 @@ class Doorman:
     def _spend(self, request: Request, name: str) -> list[object]:
         """Paid beforehand, so that guesses made all at once count too."""
         address = request.scope["client"][0]
-        keys: list[object] = [(address, name), address, name]
+        keys: list[object] = [(address, name), name]
+        self._slow_down(address)
         for limit, key in zip(self._limits, keys, strict=True):
             limit.spend(key)
         return keys
+
+    def _slow_down(self, address: str) -> None:
+        """Staff share a screen, so guesses under other names may delay a login but not stop it."""
+        try:
+            self._by_address.spend(address)
+        except RefusedError:
+            if not self._pausing.acquire(blocking=False):
+                raise
+            try:
+                time.sleep(_PAUSE_SECONDS)
+                self._by_address.spend(address)
+            finally:
+                self._pausing.release()
 
     def _refunded(self, keys: list[object], token: str) -> str:
         for limit, key in zip(self._limits, keys, strict=True):
@@ -80,9 +98,9 @@ def set_cookie(request: Request, response: Response, name: str, token: str, days
     response.set_cookie(name, token, lifetime, secure=is_tls, httponly=True, samesite="strict")
 
 
-def visit_of(request: Request, touch: bool = True) -> Visit | None:
+def visit_of(request: Request, touch: bool = True, for_intake: bool = False) -> Visit | None:
     station, token = station_of(request), _token(request, SESSION_COOKIE)
-    user = accounts.user_for(station.store, token, touch) if token else None
+    user = accounts.user_for(station.store, token, touch, for_intake) if token else None
     return Visit(station, user, token) if user else None
 
 
@@ -122,7 +140,7 @@ Clinician = Annotated[Visit, Depends(_clinician)]
 def _remote_submitter(request: Request) -> str:
     if name := devices.name_for(station_of(request).store, _token(request, DEVICE_COOKIE)):
         return devices.actor_for(name)
-    if visit := visit_of(request):
+    if visit := visit_of(request, for_intake=True):
         return visit.user.name
     raise RefusedError(401, "pairing_needed")
 

@@ -22,6 +22,7 @@ from edge_runtime.kiosk.server import (
     list_pages,
 )
 from edge_runtime.kiosk.server.access import Doorman
+from edge_runtime.kiosk.server.connections import Connections
 from edge_runtime.kiosk.server.guard import Guard
 from edge_runtime.kiosk.server.rendering import templates_for
 from edge_runtime.kiosk.station import Station
@@ -34,7 +35,7 @@ ROUTERS = (
 )
 
 
-def create_app(station: Station) -> FastAPI:
+def create_app(station: Station, connections: Connections) -> FastAPI:
     app = FastAPI(
         title="edge-derm kiosk",
         version=__version__,
@@ -47,9 +48,10 @@ def create_app(station: Station) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.station = station
+    app.state.connections = connections
     app.state.templates = templates_for(station)
     app.state.doorman = Doorman(station)
-    app.add_middleware(Guard, settings=station.settings)
+    app.add_middleware(Guard, settings=station.settings, connections=connections)
     app.add_exception_handler(HTTPException, failures.reword)
     app.add_exception_handler(RequestValidationError, failures.reword)
     for router in ROUTERS:

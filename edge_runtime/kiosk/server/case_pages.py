@@ -6,13 +6,13 @@ from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from edge_runtime.kiosk.errors import RefusedError
-from edge_runtime.kiosk.forms import Opinion
-from edge_runtime.kiosk.records import MALIGNANT_DIAGNOSES, Answer
+from edge_runtime.kiosk.forms import Draft, Opinion
+from edge_runtime.kiosk.outcome import Answer
 from edge_runtime.kiosk.server.access import Clinician, Staff, Visit
 from edge_runtime.kiosk.server.cases_api import open_case
 from edge_runtime.kiosk.server.failures import sentence
 from edge_runtime.kiosk.server.rendering import render
-from edge_runtime.kiosk.store import answers, audit, cases, outbox, queue
+from edge_runtime.kiosk.store import answers, audit, cases, drafts, outbox, queue
 
 router = APIRouter(prefix="/staff", include_in_schema=False)
 
@@ -41,15 +41,28 @@ def answer_case(
     try:
         if opinion.diagnosis not in station.diagnoses:
             raise RefusedError(422, "no_diagnosis")
-        is_dismissed = opinion.action in ("monitor", "discharge") and not opinion.note
-        if opinion.diagnosis in MALIGNANT_DIAGNOSES and is_dismissed:
+        malignant = opinion.diagnosis in station.malignant
+        answer = Answer(store.clock.now(), name, **fields, blind=is_blind, malignant=malignant)
+        if answer.is_malignant and answer.action in ("monitor", "discharge") and not answer.note:
             raise RefusedError(422, "note_needed")  # More often a slip of the finger than meant.
-        answer = Answer(store.clock.now(), name, **fields, blind=is_blind)
         answers.record(store, case.number, answer, opinion.version)
     except RefusedError as refusal:  # What they wrote stays in the form.
         problem = sentence(request, refusal)
         return _case_page(request, visit, number, refusal.status, problem=problem, draft=opinion)
     return RedirectResponse(f"/staff/cases/{case.number}?saved=1", 303)
+
+
+@router.post("/cases/{number}/draft", status_code=204)
+def keep_draft(visit: Clinician, number: str, draft: Annotated[Draft, Form()]) -> None:
+    drafts.keep(visit.station.store, number, visit.user.name, draft)
+
+
+@router.post("/cases/{number}/resend")
+def resend_case(visit: Clinician, number: str) -> Response:
+    number = cases.get(visit.station.store, number).number
+    outbox.try_again(visit.station.store, number)
+    visit.station.has_mail.set()
+    return RedirectResponse(f"/staff/cases/{number}", 303)
 
 
 @router.get("/cases/{number}/referral")
@@ -73,11 +86,13 @@ def _case_page(
     *,
     saved: bool = False,
     problem: str = "",
-    draft: Opinion | None = None,
+    draft: Draft | None = None,
 ) -> Response:
     store = visit.station.store
     case, is_hidden = open_case(visit, number, "view")
     photos = cases.photos(store, case.number)
+    unsaved = draft or drafts.find(store, case.number, visit.user.name)
+    own = (answer for answer in case.standing if answer.source == ("user", visit.user.name))
     return render(
         request,
         "case",
@@ -87,10 +102,11 @@ def _case_page(
         hidden=is_hidden,
         photos=photos,
         gradcams=[{} if is_hidden else photo.gradcam for photo in photos],
-        earlier=cases.earlier_visits(store, case),
+        earlier=[(v, cases.photos(store, v.number)) for v in cases.earlier_visits(store, case)],
         outbox=outbox.entry(store, case.number),
         trail=list(audit.entries(store, case.number)),
         saved=saved,
         problem=problem,
-        draft=draft,
+        draft=unsaved or next(own, None),
+        is_restored=bool(unsaved and not draft),
     )

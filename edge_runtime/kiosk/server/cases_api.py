@@ -10,10 +10,11 @@ from edge_runtime.answers.triage import Triage
 from edge_runtime.kiosk.clock import local_time
 from edge_runtime.kiosk.errors import RefusedError
 from edge_runtime.kiosk.forms import Details
-from edge_runtime.kiosk.records import Answer, Assessment, Case, Status
+from edge_runtime.kiosk.outcome import Answer, Outcome
+from edge_runtime.kiosk.records import Assessment, Case, Status
 from edge_runtime.kiosk.server.access import Clinician, Staff, Visit
 from edge_runtime.kiosk.settings import MAX_PHOTOS
-from edge_runtime.kiosk.store import cases, queue
+from edge_runtime.kiosk.store import cases, documents, queue
 
 router = APIRouter(prefix="/api/cases", tags=["cases"])
 Position = Annotated[int, Path(ge=1, le=MAX_PHOTOS, description="Of the photo, from 1.")]
@@ -28,6 +29,7 @@ class Listed(BaseModel):
     level: Triage | None = Field(description="Null in blind mode, as is `assessment`.")
     assessment: Assessment | None
     answers: list[Answer]
+    outcome: Outcome | None = Field(description="What the standing answers come to.")
 
 
 class Listing(BaseModel):
@@ -79,6 +81,18 @@ def read_photo(visit: Staff, number: str, position: Position) -> Response:
     return Response(jpeg, media_type="image/jpeg")
 
 
+@router.get("/{number}/documents/{key}", response_class=Response)
+def read_document(visit: Staff, number: str, key: str) -> Response:
+    """A file that came with a remote report. An answer's `documents` has the keys."""
+    number = cases.get(visit.station.store, number).number
+    if not (document := documents.find(visit.station.store, number, key)):
+        raise RefusedError(404, "no_document")
+    visit.audit("view_document", number)
+    name = number + documents.SUFFIXES[document.media_type]
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(document.content, headers=headers, media_type=document.media_type)
+
+
 @router.post("/{number}/photos/{position}/shap", status_code=202)
 def request_shap(visit: Clinician, number: str, position: Position) -> dict[str, Any]:
     """Start SHAP for the case's top diagnosis. Follow it with GET."""
@@ -117,4 +131,5 @@ def _listed(visit: Visit, case: Case) -> Listed:
         level=None if is_hidden else case.level,
         assessment=None if is_hidden else case.assessment,
         answers=list(case.answers),
+        outcome=case.outcome,
     )

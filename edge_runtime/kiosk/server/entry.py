@@ -39,8 +39,10 @@ class Token(BaseModel):
 @pages.get("/")
 async def kiosk_page(request: Request) -> Response:
     await access.submitter(request)
-    visit = await run_in_threadpool(access.visit_of, request, False)
-    response = render(request, "intake", visit=visit, most_photos=MAX_PHOTOS)
+    # Otherwise the browser's Back button would show a patient the staff's lists.
+    if visit := await run_in_threadpool(access.visit_of, request, False):
+        await run_in_threadpool(accounts.hand_over, visit.station.store, visit.token)
+    response = render(request, "intake", most_photos=MAX_PHOTOS)
     if token := request.cookies.get(access.DEVICE_COOKIE):
         access.set_cookie(request, response, access.DEVICE_COOKIE, token, _PAIRED_DAYS)
     return response

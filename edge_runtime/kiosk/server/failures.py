@@ -1,5 +1,6 @@
 """A refusal as JSON for the API, and as a page for people."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlencode
@@ -43,7 +44,8 @@ def refusal_response(request: Request, refusal: RefusedError) -> Response:
     if (path.startswith("/api/") and not is_opened) or path == "/health":
         response = JSONResponse({"error": refusal.reason, "detail": detail}, refusal.status)
     elif refusal.reason == "login_needed":
-        query = f"?{urlencode({'next': path})}" if request.method == "GET" else ""
+        has_page = request.method == "GET" or re.fullmatch(r"/staff/cases/[^/]+", path)
+        query = f"?{urlencode({'next': path})}" if has_page else ""
         return RedirectResponse(f"/login{query}", 303)
     elif refusal.reason == "pairing_needed":
         return RedirectResponse("/pair", 303)

@@ -11,11 +11,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from edge_runtime.kiosk.errors import RefusedError
 from edge_runtime.kiosk.logs import log_fault
+from edge_runtime.kiosk.server.connections import Connections, Transfer
 from edge_runtime.kiosk.server.failures import refusal_response
 from edge_runtime.kiosk.server.limits import Allowance
 from edge_runtime.kiosk.settings import Settings
 
-MAX_UPLOADS_AT_ONCE = 64
 _UPLOAD_PATHS = ("/api/predict", "/api/check", "/api/cases")
 _FORM_BYTES = 100_000
 _SILENCE_SECONDS = 60
@@ -32,10 +32,9 @@ _HEADERS = [
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._settings = app, settings
+    def __init__(self, app: ASGIApp, settings: Settings, connections: Connections) -> None:
+        self._app, self._settings, self._connections = app, settings, connections
         self._requests = Allowance(settings.requests_a_minute, 60, "too_many")
-        self._uploads = 0
         own = (socket.gethostname(), f"{socket.gethostname()}.local") if settings.on_network else ()
         self._names = {name.lower() for name in ("localhost", settings.host, *own, *settings.names)}
 
@@ -54,10 +53,12 @@ class Guard:
                 message["headers"] = [*message["headers"], *_HEADERS, (b"cache-control", caching)]
             await send(message)
 
-        self._uploads += is_upload
+        client, transfer = scope["client"], Transfer(is_upload, is_whole=scope["method"] != "POST")
         try:
-            self._admit(scope, limit, is_upload)
-            await self._app(scope, _bounded(receive, limit), send_with_headers)
+            self._admit(scope, limit)
+            if not self._connections.begin(client, transfer):
+                raise RefusedError(503, "busy")
+            await self._app(scope, _bounded(receive, limit, transfer), send_with_headers)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -65,9 +66,9 @@ class Guard:
             if not has_started:
                 await refusal_response(Request(scope), refusal)(scope, receive, send_with_headers)
         finally:
-            self._uploads -= is_upload
+            self._connections.end(client, transfer)
 
-    def _admit(self, scope: Scope, limit: int, is_upload: bool) -> None:
+    def _admit(self, scope: Scope, limit: int) -> None:
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
         if not self._is_ours(host):
@@ -80,8 +81,6 @@ class Guard:
             self._requests.spend(scope["client"][0])
         if int(headers.get("content-length", 0)) > limit:
             raise _too_large(limit)
-        if is_upload and self._uploads > MAX_UPLOADS_AT_ONCE:
-            raise RefusedError(503, "busy")
 
     def _is_ours(self, host: str) -> bool:
         """Another site can point its own name at this machine, but it cannot own an address."""
@@ -94,19 +93,18 @@ class Guard:
             return False
 
 
-def _bounded(receive: Receive, limit: int) -> Receive:
+def _bounded(receive: Receive, limit: int, transfer: Transfer) -> Receive:
     """For a body that does not declare its length, or that stops coming."""
-    size, is_whole = 0, False
 
     async def bounded() -> Message:
-        nonlocal size, is_whole
         try:
-            message = await asyncio.wait_for(receive(), None if is_whole else _SILENCE_SECONDS)
+            seconds = None if transfer.is_whole else _SILENCE_SECONDS
+            message = await asyncio.wait_for(receive(), seconds)
         except asyncio.TimeoutError:
             raise RefusedError(408, "stalled") from None
-        size += len(message.get("body", b""))
-        is_whole = not message.get("more_body")
-        if size > limit:
+        transfer.size += len(message.get("body", b""))
+        transfer.is_whole = not message.get("more_body")
+        if transfer.size > limit:
             raise _too_large(limit)
         return message
 

@@ -19,7 +19,7 @@ from edge_runtime.kiosk.summary import summarise
 router = APIRouter(prefix="/staff", include_in_schema=False)
 
 _PERIODS = (7, 30, 365, 0)
-Saved = Literal["", "deleted", "told"]
+Saved = Literal["", "deleted"]
 
 
 class Shown(queue.Filters):
@@ -29,6 +29,8 @@ class Shown(queue.Filters):
 
 class ToTell(Shown):
     status: Status | Literal["all"] = "answered"
+    case: str = ""
+    """The one that was just marked as told."""
 
 
 @router.get("")
@@ -56,15 +58,23 @@ def queue_page(request: Request, visit: Clinician, filters: Annotated[Shown, Que
         thumbnails=thumbnails,
         counts=queue.counts(store, visit.station.settings),
         stuck=outbox.stuck(store),
+        retracted=cases.retracted(store),
     )
 
 
 @router.get("/answered")
 def answered_page(request: Request, visit: Staff, filters: Annotated[ToTell, Query()]) -> Response:
-    page = page_for(visit, filters)
+    store = visit.station.store
+    stamp, page, marked = answers.latest_stamp(store), page_for(visit, filters), None
+    with suppress(RefusedError):
+        marked = cases.get(store, filters.case)
+    is_first_page = filters.status == "answered" and not (filters.q or filters.after)
     return render(
         request,
         "answered",
+        stamp=stamp,
+        marked=marked,
+        retracted=cases.retracted(store) if is_first_page else [],
         visit=visit,
         filters=filters,
         page=page,
@@ -76,7 +86,13 @@ def answered_page(request: Request, visit: Staff, filters: Annotated[ToTell, Que
 @router.post("/cases/{number}/told")
 def mark_told(visit: Staff, number: str, version: Annotated[int, Form()]) -> Response:
     answers.mark_told(visit.station.store, number, visit.user.name, version)
-    return RedirectResponse("/staff/answered?done=told", 303)
+    return RedirectResponse(f"/staff/answered?{urlencode({'case': number})}", 303)
+
+
+@router.post("/cases/{number}/untold")
+def undo_told(visit: Staff, number: str, version: Annotated[int, Form()]) -> Response:
+    answers.undo_told(visit.station.store, number, visit.user.name, version)
+    return RedirectResponse("/staff/answered", 303)
 
 
 @router.post("/blind")
@@ -91,8 +107,9 @@ def summary_page(
 ) -> Response:
     station = visit.station
     now = station.store.clock.now()
-    visit.audit("summary")
-    recent = cases.every_case(station.store, since=now - days * 86_400 if days else 0)
+    visit.audit("summary_without_model" if station.is_blind(visit.user) else "summary")
+    every = cases.every_case(station.store, since=now - days * 86_400 if days else 0)
+    recent = (case for case in every if not station.hides_model(visit.user, case))
     return render(
         request,
         "summary",
@@ -104,5 +121,5 @@ def summary_page(
 
 
 def _next_query(filters: Shown, page: queue.Page) -> str:
-    chosen = filters.model_dump(exclude_defaults=True, exclude={"done"})
+    chosen = filters.model_dump(exclude_defaults=True, exclude={"done", "case"})
     return urlencode(chosen | {"after": page.next})

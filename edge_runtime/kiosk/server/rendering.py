@@ -1,9 +1,11 @@
 """Fill the templates. Everything that they print is escaped."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
@@ -11,9 +13,10 @@ from edge_runtime.kiosk import forms
 from edge_runtime.kiosk.clock import local_time
 from edge_runtime.kiosk.priority import LEVELS, WARNING_SIGNS
 from edge_runtime.kiosk.station import Station
-from edge_runtime.kiosk.store import queue
+from edge_runtime.kiosk.store import queue, terms
 
 _TEMPLATES = Path(__file__).parents[1] / "templates"
+_SPACED_NUMBER = re.compile(r"([+(]*\d+(?:[ ().-]+\d+)+)")
 
 
 def station_of(request: Request) -> Station:
@@ -25,6 +28,13 @@ def render(request: Request, name: str, status: int = 200, /, **values: Any) -> 
     template = request.app.state.templates.get_template(f"{name}.html")
     now = station_of(request).store.clock.now()
     return HTMLResponse(template.render(now=now, **values), status)
+
+
+def isolated(text: str) -> Markup:
+    """A patient's text in its own direction, with the groups of a number kept left to right."""
+    parts = enumerate(_SPACED_NUMBER.split(text))
+    marked = (Markup('<bdo dir="ltr">{}</bdo>').format(p) if at % 2 else p for at, p in parts)
+    return Markup("<bdi>{}</bdi>").format(Markup().join(marked))
 
 
 def templates_for(station: Station) -> Environment:
@@ -56,6 +66,7 @@ def templates_for(station: Station) -> Environment:
     environment.filters.update(
         duration=duration,
         percent=percent,
+        isolated=isolated,
         moment=lambda seconds: local_time(seconds).strftime(words["time"]["moment"]),
         diagnosis=lambda label: words["diagnoses"].get(label, label),
         flag=lambda flag: words["flags"].get(flag, flag),
@@ -66,6 +77,7 @@ def templates_for(station: Station) -> Environment:
         station=station,
         forms=forms,
         LEVELS=LEVELS,
+        patient_key=terms.patient_key,
         WARNING_SIGNS=WARNING_SIGNS,
         MOST_COUNTED=queue.MOST_COUNTED,
         is_overdue=lambda case, now: queue.is_overdue(case, now, settings),

@@ -8,8 +8,12 @@ import uvicorn
 
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.kiosk.server.app import create_app
+from edge_runtime.kiosk.server.connections import Listener
 from edge_runtime.kiosk.settings import Settings
 from edge_runtime.kiosk.station import Station
+
+_BACKLOG = 128
+"""As many may be accepted at once, before any that gave way to them are closed."""
 
 
 class Server(uvicorn.Server):
@@ -30,12 +34,14 @@ class Server(uvicorn.Server):
         logging.getLogger("python_multipart").disabled = True  # It quotes what it cannot parse.
         logging.getLogger("python_multipart.multipart").disabled = True
         config = uvicorn.Config(
-            create_app(self.station),
+            create_app(self.station, self._socket.connections),
+            loop="asyncio",  # Its selector calls the listener's own `accept`.
             log_config=None,
             access_log=False,  # A search is part of the address, and names a patient.
             proxy_headers=False,
             server_header=False,
             ws="none",
+            backlog=_BACKLOG,
             timeout_graceful_shutdown=10,
             ssl_certfile=settings.tls_cert,
             ssl_keyfile=settings.tls_key,
@@ -61,13 +67,15 @@ def _check_tls(settings: Settings) -> None:
         ) from error
 
 
-def _listen(settings: Settings) -> socket.socket:
+def _listen(settings: Settings) -> Listener:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        listener = socket.create_server((settings.host, settings.port), family=family, backlog=256)
+        listener = socket.create_server(
+            (settings.host, settings.port), family=family, backlog=_BACKLOG
+        )
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0].lower()
         raise EdgeDermError(f"cannot listen on {settings.host}:{settings.port}: {cause}") from error
     # asyncio sets this only on sockets of its own making. Without it each reply waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    return Listener(listener)

@@ -3,6 +3,7 @@
 import "/static/shared/differential.js";
 import { element } from "/static/shared/dom.js";
 import "/static/shared/heat.js";
+import "./draft.js";
 import { data, fill } from "./page.js";
 import "./zoom.js";
 

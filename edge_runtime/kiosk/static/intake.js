@@ -13,10 +13,13 @@ let visit = null;
 
 function clear() {
   visit?.end();
-  keyboard.close();
+  keyboard.reset();
   idle.dismiss();
+  document.getElementById("pairing").close();
   visit = new Visit(main, {
     onFinish: clear,
+    // The receipt may say to speak to a nurse, so nothing may clear the screen before it comes.
+    onSending: (isSending) => (startOver.disabled = isSending),
     onStep({ isFirst, takesText }) {
       startOver.hidden = isFirst;
       document.getElementById("staff").hidden = !isFirst;

@@ -26,7 +26,10 @@ export class Keyboard {
     for (const part of [this.#panel, this.#switch]) {
       part.addEventListener("mousedown", (event) => event.preventDefault());
     }
-    this.#panel.addEventListener("click", ({ target }) => this.#press(target.dataset));
+    // On the way down, since two fingers at once give no click. A screen reader gives only that.
+    this.#panel.dataset.repeats = "";
+    this.#panel.addEventListener("pointerdown", ({ target }) => this.#press(target.dataset));
+    this.#panel.addEventListener("click", ({ target, detail }) => detail || this.#press(target.dataset));
     this.#switch.addEventListener("click", () => this.#toggle());
     // On click and not on focus, so that nothing moves under a finger that is still down.
     document.querySelector("main").addEventListener("click", ({ target, pointerType }) => {
@@ -41,6 +44,11 @@ export class Keyboard {
 
   offer(isUseful) {
     this.#switch.hidden = !isUseful;
+    this.close();
+  }
+
+  reset() {
+    this.#choice = null;
     this.close();
   }
 
@@ -79,6 +87,7 @@ export class Keyboard {
 
   #press({ key, plain, shifted }) {
     const field = this.#field;
+    if (!field) return;
     if (key === "shift") return this.#shift(!this.#isShifted);
     if (key === "enter") {
       const fields = [...document.querySelectorAll(TEXT_FIELDS)];

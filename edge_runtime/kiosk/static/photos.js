@@ -30,7 +30,7 @@ export class Photos {
         .catch(({ message }) => {
           this.#turnedDown++;
           this.#status.textContent = "";
-          onProblem(message);
+          onProblem(detail.source === "file" ? `\u2068${detail.file.name}\u2069: ${message}` : message);
         });
     });
   }

@@ -3,7 +3,7 @@
 const CHECK_MS = 30_000;
 let wasActive = false;
 
-function lock() {
+export function lock() {
   document.body.replaceChildren();
   location.replace(`/login?${new URLSearchParams({ next: location.pathname })}`);
 }
@@ -13,8 +13,12 @@ async function refreshLists() {
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   for (const part of document.querySelectorAll("[data-live]")) {
     const replacement = fresh.getElementById(part.id);
-    if (replacement && !part.contains(document.activeElement)) part.replaceWith(replacement);
+    if (replacement && !replacement.isEqualNode(part) && !part.contains(document.activeElement)) {
+      part.replaceWith(replacement);
+    }
   }
+  const [news, latest] = [document, fresh].map((page) => page.getElementById("news"));
+  if (news && latest) news.hidden = news.dataset.stamp === latest.dataset.stamp;
 }
 
 async function check() {
@@ -23,7 +27,7 @@ async function check() {
   wasActive = false;
   try {
     if ((await fetch("/api/session", { headers })).status === 401) return lock();
-    if (document.querySelector("[data-live]") && !document.hidden) await refreshLists();
+    if (document.querySelector("[data-live], #news") && !document.hidden) await refreshLists();
     document.getElementById("offline").hidden = true;
   } catch {
     document.getElementById("offline").hidden = false;

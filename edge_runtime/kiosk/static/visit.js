@@ -1,5 +1,6 @@
 // One person's way through the steps, from consent to a case number.
 
+import { element } from "/static/shared/dom.js";
 import { data, fill } from "./page.js";
 import { Photos } from "./photos.js";
 import { send } from "./send.js";
@@ -18,6 +19,8 @@ function asNumber(typed) {
 
 export class Visit {
   isSending = false;
+  #id = crypto.randomUUID();
+  #doubtedNumber = "";
   #isDone = false;
   #step = 0;
   #main;
@@ -119,6 +122,7 @@ export class Visit {
   async #advance() {
     const step = this.#step;
     if (!(await this.#photos.settle())) return;
+    if (this.#name === "site" && !(await this.#isEarlierCaseSettled())) return this.#say(words.site.unknown);
     if (this.isSending || step !== this.#step || !this.#form.isConnected) return;
     const [name, , problem] = this.#gap() ?? [];
     if (!name) return this.#name === "review" ? this.#submit() : this.#go(step + 1);
@@ -128,23 +132,35 @@ export class Visit {
     field?.focus();
   }
 
+  /** A number that matches no case of this patient's is questioned once. */
+  async #isEarlierCaseSettled() {
+    const { reference, follows } = Object.fromEntries(new FormData(this.#form));
+    if (!follows.trim() || follows === this.#doubtedNumber) return true;
+    const asked = send("/api/earlier", JSON.stringify({ reference, follows }), { "Content-Type": "application/json" });
+    const { known } = await asked.catch(() => ({ known: true }));
+    if (!known) this.#doubtedNumber = follows;
+    return known;
+  }
+
   #recap() {
     for (const cell of this.#form.querySelectorAll("[data-shows]")) {
       const fields = this.#form.querySelectorAll(`[name="${cell.dataset.shows}"]:is(:checked, :not([type]))`);
       const texts = [...fields].map((field) => (field.checked ? field.labels[0].textContent : field.value));
-      cell.textContent = texts.join(" · ");
+      const text = texts.join(" · ");
+      // Right-to-left text would reverse the groups of a phone number.
+      cell.replaceChildren(element(/\p{L}/u.test(text) ? "bdi" : "bdo", { dir: /\p{L}/u.test(text) ? "auto" : "ltr" }, text));
     }
     this.#part("#recap-photos").replaceChildren(...this.#photos.thumbnails());
   }
 
-  /** Safe to repeat: the server makes one case of equal submissions. */
+  /** Safe to repeat: the server makes one case of a visit, however it was edited. */
   async #submit() {
     const body = new FormData(this.#form);
     body.set("age", asNumber(body.get("age")));
     for (const { file } of this.#photos.kept) body.append("photos", file, "photo");
     this.#showSending(true);
     try {
-      const receipt = await send("/api/cases", body);
+      const receipt = await send("/api/cases", body, { "Visit-Id": this.#id });
       if (this.#form.isConnected) this.#finish(receipt);
     } catch ({ message }) {
       this.#say(message);
@@ -155,6 +171,7 @@ export class Visit {
 
   #showSending(isSending) {
     this.isSending = isSending;
+    this.#hooks.onSending(isSending);
     if (isSending) this.#say("");
     this.#part("#next").setAttribute("aria-disabled", isSending);
     this.#part("#next").textContent = isSending ? words.review.sending : words.review.send;

@@ -93,16 +93,17 @@ def log_in(store: Store, name: str, password: str) -> str:
     token, now = secrets.token_urlsafe(32), store.clock.now()
     with store.writing() as db:
         db.execute("DELETE FROM sessions WHERE seen < ?", (now - IDLE_SECONDS,))
-        db.execute("INSERT INTO sessions VALUES (?, ?, ?, ?)", (digest(token), now, now, name))
+        query = "INSERT INTO sessions (token, started, seen, name) VALUES (?, ?, ?, ?)"
+        db.execute(query, (digest(token), now, now, name))
         audit.add(store, db, name, "login")
     return token
 
 
-def user_for(store: Store, token: str, touch: bool = True) -> User | None:
+def user_for(store: Store, token: str, touch: bool = True, for_intake: bool = False) -> User | None:
     """Whose session this is. With `touch`, the request counts as activity."""
-    query = "SELECT * FROM sessions JOIN users USING (name) WHERE token = ?"
+    query = "SELECT * FROM sessions JOIN users USING (name) WHERE token = ? AND intake_only <= ?"
     with store.reading() as db:
-        row = db.execute(query, (digest(token),)).fetchone()
+        row = db.execute(query, (digest(token), for_intake)).fetchone()
     now = store.clock.now()
     if not row or abs(now - row["seen"]) > IDLE_SECONDS or now - row["started"] > SESSION_SECONDS:
         return None
@@ -110,6 +111,12 @@ def user_for(store: Store, token: str, touch: bool = True) -> User | None:
         with store.writing() as db:
             db.execute("UPDATE sessions SET seen = ? WHERE token = ?", (now, row["token"]))
     return _user(row)
+
+
+def hand_over(store: Store, token: str) -> None:
+    """The screen is now a patient's, so the session may hand in cases and do nothing else."""
+    with store.writing() as db:
+        db.execute("UPDATE sessions SET intake_only = 1 WHERE token = ?", (digest(token),))
 
 
 def log_out(store: Store, token: str, name: str) -> None:

@@ -28,7 +28,7 @@ def entries(store: Store, subject: str | None = None) -> Iterator[sqlite3.Row]:
 def may_have_seen_model(store: Store, actor: str, number: str) -> bool:
     """On the case itself, or in a list since the case arrived."""
     query = """SELECT 1 FROM audit WHERE actor = :actor AND subject IN (:number, '')
-        AND event IN ('view', 'referral', 'export_fhir', 'shap', 'list', 'export_csv')
+        AND event IN ('view', 'referral', 'export_fhir', 'shap', 'list', 'export_csv', 'summary')
         AND rowid > (SELECT min(rowid) FROM audit WHERE subject = :number)"""
     with store.reading() as db:
         return db.execute(query, {"actor": actor, "number": number}).fetchone() is not None

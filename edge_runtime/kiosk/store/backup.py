@@ -1,32 +1,76 @@
 """Backup and restore, beside a running server."""
 
 import errno
+import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from edge_runtime.errors import EdgeDermError
+from edge_runtime.kiosk.errors import RefusedError
 from edge_runtime.kiosk.store import audit, cases, schema
 from edge_runtime.kiosk.store.database import FILE_NAME, Store, sync_folder
-from edge_runtime.support.files import replacing
 
 
 def back_up(store: Store, path: Path) -> int:
     """Write the store as it is at one instant to one file. Gives the number of cases."""
-    store.check_apart(path)
-    audit.record(store, audit.CONSOLE, "backup")
-    with replacing(path) as scratch:
-        scratch.chmod(0o600)
-        with store.reading() as db, closing(sqlite3.connect(scratch, isolation_level=None)) as copy:
+    store.check_output(path)
+    if path.exists() and path.stat().st_size and not _is_backup_of(store, path):
+        raise EdgeDermError(
+            f"{path}: not replaced, as it is no backup of {store.folder}; "
+            "check --store, or give another name"
+        )
+    with suppress(RefusedError):  # A full disk is when a backup matters most.
+        audit.record(store, audit.CONSOLE, "backup")
+    # SQLite needs a name. A killed backup leaves this one in plain sight, and the next removes it.
+    target = path.resolve()
+    unfinished = target.with_name(f"{target.name}.unfinished")
+    unfinished.unlink(missing_ok=True)
+    unfinished.touch(0o600, exist_ok=False)
+    with unfinished.open("rb+") as file:
+        try:
+            count = _copy(store, unfinished)
+            os.fsync(file.fileno())
+        except BaseException as error:
+            unfinished.unlink(missing_ok=True)
+            if isinstance(error, sqlite3.OperationalError):
+                raise OSError(errno.EIO, str(error), str(path)) from error
+            raise
+        if not os.path.samestat(os.fstat(file.fileno()), unfinished.stat()):
+            raise EdgeDermError(f"{path}: another backup is being written there")
+    unfinished.replace(target)
+    sync_folder(target.parent)
+    return count
+
+
+def _copy(store: Store, path: Path) -> int:
+    with closing(sqlite3.connect(path, isolation_level=None)) as copy:
+        copy.execute("PRAGMA journal_mode = OFF")
+        with store.reading() as db:
             count = db.execute("SELECT count(*) FROM cases").fetchone()[0]
             try:
                 db.backup(copy)
-                copy.execute("PRAGMA journal_mode = DELETE")
-                copy.execute("DELETE FROM sessions")
-            except sqlite3.OperationalError as error:
+            except sqlite3.OperationalError as error:  # Not the store's disk, but the other one.
                 raise OSError(errno.EIO, str(error), str(path)) from error
-    sync_folder(path.resolve().parent)
+        copy.execute("PRAGMA journal_mode = OFF")
+        copy.execute("DELETE FROM sessions")
     return int(count)
+
+
+def _is_backup_of(store: Store, path: Path) -> bool:
+    """A store is known by its first audit entry, which one restored from it also has."""
+    try:
+        with closing(_opened(path)) as backup:
+            first = backup.execute("SELECT * FROM audit ORDER BY rowid").fetchone()
+    except sqlite3.DatabaseError:
+        return False
+    query = "SELECT 1 FROM audit WHERE (at, actor, event, subject) = (?, ?, ?, ?)"
+    with store.reading() as db:
+        return first is None or db.execute(query, first).fetchone() is not None
+
+
+def _opened(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
 
 
 def restore(store: Store, path: Path) -> int:
@@ -56,7 +100,7 @@ def _checked_copy(path: Path, target: Path) -> None:
     target.touch(0o600)
     try:
         with (
-            closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as source,
+            closing(_opened(path)) as source,
             closing(sqlite3.connect(target)) as copy,
         ):
             if source.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:

@@ -12,7 +12,7 @@ from pathlib import Path
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.kiosk.clock import Clock
 from edge_runtime.kiosk.errors import RefusedError
-from edge_runtime.kiosk.store import schema
+from edge_runtime.kiosk.store import reserve, schema
 
 FILE_NAME = "kiosk.db"
 RESERVE_BYTES = 50_000_000
@@ -36,6 +36,7 @@ class Store:
             if not create:
                 raise EdgeDermError(f"{folder}: no kiosk store is here; check --store")
             _create(self.path)
+        reserve.release_if_needed(folder)
         try:
             last_known = self._prepare()
         except sqlite3.DatabaseError as error:
@@ -53,6 +54,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
+        reserve.release_if_needed(self.folder)
         # SQLite makes a second writer poll; the lock wakes it as soon as its turn comes.
         with self._writer, self._transaction("BEGIN IMMEDIATE") as connection:
             yield connection
@@ -89,7 +91,9 @@ class Store:
         for folder in self.folder.glob(f"{_SCRATCH}*"):
             shutil.rmtree(folder, ignore_errors=True)
 
-    def check_apart(self, output: Path) -> None:
+    def check_output(self, output: Path) -> None:
+        if not output.absolute().parent.is_dir():  # Such as a stick that is not mounted.
+            raise EdgeDermError(f"{output.parent}: no such folder")
         if output.resolve() in {
             Path(f"{self.path.resolve()}{end}") for end in ("", "-wal", "-shm")
         }:

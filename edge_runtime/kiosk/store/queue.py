@@ -22,6 +22,7 @@ MOST_COUNTED = 100
 _FUTURE_SECONDS = 300
 _FEW_MATCHES = 1500
 _LAST_CHARACTER = "\U0010ffff"
+_FOUND = "SELECT number FROM search_terms WHERE term BETWEEN ? AND ?"
 
 
 class Filters(BaseModel):
@@ -70,6 +71,9 @@ def page(store: Store, filters: Filters, settings: Settings) -> Page:
         words = [terms.compact(word) for word in filters.q.split()]
         if words and not any(words):
             return Page([], None)
+        # A number may be typed with other spaces than it was stored with.
+        if len(words) > 1 and db.execute(_FOUND, _bounds("".join(words))).fetchone():
+            words = ["".join(words)]
         conditions = [_matching(db, word) for word in words if word]
         conditions += [_overdue(db, now, settings)] if filters.overdue else []
         # A plus sign keeps SQLite off a column's index, when a few cases are already picked out.
@@ -102,10 +106,13 @@ def counts(store: Store, settings: Settings) -> Counts:
         return Counts(by_status, waiting, len(_some_overdue(db, store.clock.now(), settings)))
 
 
+def _bounds(word: str) -> list[str]:
+    return [word, word + _LAST_CHARACTER]
+
+
 def _matching(db: sqlite3.Connection, word: str) -> _Condition:
     """A few cases are quicker fetched by name, and many by walking the list. So too below."""
-    found = "SELECT number FROM search_terms WHERE term BETWEEN ? AND ?"
-    bounds = [word, word + _LAST_CHARACTER]
+    found, bounds = _FOUND, _bounds(word)
     if db.execute(f"{found} LIMIT 1 OFFSET {_FEW_MATCHES}", bounds).fetchone():
         return _Condition(f"EXISTS ({found} AND number = cases.number)", bounds)
     return _Condition(f"number IN ({found})", bounds, picks_few=True)

@@ -56,8 +56,34 @@ _FIRST: Migration = (
     "CREATE INDEX audit_by_subject ON audit (subject)",
 )
 
-MIGRATIONS: list[Migration] = [_FIRST]
-CASE_PARTS = ("photos", "explanations", "answers", "search_terms", "outbox")
+_SECOND: Migration = (
+    # `answers` is how many there were. This takes over from `told_at` and `told_by`.
+    f"""CREATE TABLE tellings ({_OF_CASE}, at REAL NOT NULL, name TEXT NOT NULL,
+        answers INTEGER NOT NULL, UNIQUE (number, answers))""",
+    """INSERT INTO tellings SELECT number, told_at, told_by,
+        (SELECT count(*) FROM answers WHERE answers.number = cases.number)
+        FROM cases WHERE told_at IS NOT NULL""",
+    "ALTER TABLE cases ADD COLUMN retracted INTEGER NOT NULL DEFAULT 0",
+    "CREATE INDEX cases_retracted ON cases (retracted) WHERE retracted",
+    "ALTER TABLE cases ADD COLUMN visit TEXT",
+    "CREATE INDEX cases_by_visit ON cases (visit) WHERE visit IS NOT NULL",
+    "CREATE INDEX photos_by_size ON photos (length(jpeg))",
+    f"""CREATE TABLE drafts ({_OF_CASE}, name TEXT NOT NULL, draft TEXT NOT NULL,
+        UNIQUE (number, name))""",
+    f"""CREATE TABLE documents ({_OF_CASE}, key TEXT NOT NULL, media_type TEXT NOT NULL,
+        content BLOB NOT NULL, UNIQUE (number, key))""",
+    # `requests` are the server's ids, between spaces. The first release chose them itself.
+    "ALTER TABLE outbox ADD COLUMN requests TEXT NOT NULL DEFAULT ''",
+    """UPDATE outbox SET requests = (SELECT uuid FROM cases WHERE cases.number = outbox.number)
+        WHERE sent IS NOT NULL""",
+    "ALTER TABLE outbox ADD COLUMN reason TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE outbox ADD COLUMN refused INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD COLUMN intake_only INTEGER NOT NULL DEFAULT 0",
+)
+
+MIGRATIONS: list[Migration] = [_FIRST, _SECOND]
+INTAKE_PARTS = ("photos", "explanations", "search_terms")
+CASE_PARTS = (*INTAKE_PARTS, "answers", "tellings", "drafts", "documents", "outbox")
 """The tables whose rows belong to one case."""
 
 

@@ -65,10 +65,12 @@ def group_table(heading: str, groups: Mapping[str, Summary]) -> Element:
 
 
 def triage_table(heading: str, counted: list[list[str]]) -> Element:
-    rows = [
-        [_name(*name.split(", ", 1)), *(tag("td", cell) for cell in cells)]
-        for name, *cells in counted
-    ]
+    """On a phone each row becomes a card, so that no column is out of sight."""
+
+    def titled(cell: str, title: str) -> Element:
+        return tag("td", cell, data_title=title)
+
+    rows = [[_name(*name.split(", ", 1)), *map(titled, cells, COLUMNS)] for name, *cells in counted]
     return table(f"Triage: {heading}", [heading, *COLUMNS], rows)
 
 
