@@ -17,12 +17,16 @@ class PhotoError(EdgeDermError):
         return f"{self.name}: {self.cause}"
 
 
+class PhotoTooLargeError(PhotoError):
+    """A photo is past a limit, and may be sound."""
+
+
 class UnreadableError(EdgeDermError):
     """The cause of a `PhotoError`, raised by a decoder that does not know the photo's name."""
 
 
 class TooLargeError(UnreadableError):
-    """The photo is past a limit, and may be sound."""
+    """The cause of a `PhotoTooLargeError`."""
 
 
 class ModelError(EdgeDermError):

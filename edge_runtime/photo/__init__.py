@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from edge_runtime.errors import PhotoError, UnreadableError
+from edge_runtime.errors import PhotoError, PhotoTooLargeError, TooLargeError, UnreadableError
 from edge_runtime.photo.budget import MAX_MEGAPIXELS, Budget, too_many_pixels
 from edge_runtime.photo.colour import to_srgb
 from edge_runtime.photo.decoding import Stored
@@ -116,7 +116,9 @@ def _opened(source: PhotoSource) -> Iterator[_Upright]:
             return
         except Exception as error:  # Decoders raise a dozen unrelated types on damaged input.
             cause = _cause(error)
-    raise PhotoError(name_of(source), cause)  # Unchained, or its frames would keep the pixels.
+            is_too_large = isinstance(error, (TooLargeError, Image.DecompressionBombError))
+    kind = PhotoTooLargeError if is_too_large else PhotoError
+    raise kind(name_of(source), cause)  # Unchained, or its frames would keep the pixels.
 
 
 def _nearest(number: float) -> int:

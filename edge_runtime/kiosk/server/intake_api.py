@@ -9,13 +9,12 @@ from typing import IO, Annotated, Literal
 import anyio
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.responses import JSONResponse
-from PIL.Image import DecompressionBombError
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from edge_runtime import __version__
 from edge_runtime.answers.triage import PhotoType, Triage
-from edge_runtime.errors import PhotoError, TooLargeError
+from edge_runtime.errors import PhotoError, PhotoTooLargeError
 from edge_runtime.kiosk import uploads
 from edge_runtime.kiosk.errors import RefusedError
 from edge_runtime.kiosk.intake import take_in
@@ -171,8 +170,7 @@ def _checked(station: Station, photo: IO[bytes]) -> Checked:
     try:
         preview = base64.b64encode(uploads.preview(photo)).decode()
     except PhotoError as error:
-        is_too_large = isinstance(error.__cause__, (TooLargeError, DecompressionBombError))
-        reason = "photo_too_large" if is_too_large else "unreadable"
+        reason = "photo_too_large" if isinstance(error, PhotoTooLargeError) else "unreadable"
         raise RefusedError(422, reason, cause=error.cause) from error
     prediction = station.model.attempt(photo)
     flags = list(prediction.flags) if prediction else []
