@@ -17,7 +17,13 @@ from train.checkpoints import run_folder
 from train.checkpoints.checkpoint import Checkpoint
 from train.checkpoints.locations import CHECKPOINT_FILE
 from train.checkpoints.run import Run
-from train.checkpoints.warm_start import freeze_inherited_norms, inherited_weights, same_labels
+from train.checkpoints.warm_start import (
+    drawn_back,
+    freeze_inherited_norms,
+    inherited_weights,
+    same_labels,
+    starting_values,
+)
 from train.checkpoints.weights import assign_weights, followed_by
 from train.data.anchors import anchors_for, thin_classes
 from train.data.examples import Examples, in_batches, read_examples
@@ -60,13 +66,17 @@ def train_model(
         job = _job(run, dataset, split, out, backend)
         if start and not teachers:  # A teacher keeps every class in view by itself.
             job = replace(job, train=_anchored(job, start, backbones))
+        before = starting_values(network, inherited) if run.recipe.parent_share else {}
         fitted = train_network(network, teaching, job)
 
-    weights = followed_by(inherited, fitted.weights)
+    weights = fitted.weights
     if not run.architecture.description.stands_in_for:  # That must keep its teacher's numbers.
         weights = job.calibration(fitted.validation_logits).of_weights(weights)
+    keeps_features = start is not None and start.run.architecture == run.architecture
+    if start and keeps_features and (known := same_labels(start.run, run.labels)).any():
+        weights = drawn_back(weights, before, run.recipe.parent_share, known.sum(0))
+    weights = followed_by(inherited, weights)
     data_paths = tuple(path.resolve() for path in dataset.sources)
-    keeps_features = start and start.run.architecture == run.architecture
     probes = start.probes if start and keeps_features else {}
     checkpoint = Checkpoint(run, split, weights, data_paths, probes)
     if backend.worker == 0:

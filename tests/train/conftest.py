@@ -31,7 +31,9 @@ def train(three_classes, small_backbones, tmp_path_factory):
     def run(model, *recipes, out=None, start=None, teacher=None, dataset=None, **settings):
         dataset = dataset or read_dataset(three_classes)
         recipe = plan_recipe(model, recipes, bool(start), bool(teacher))
-        recipe = replace(recipe, **{"batch_size": 8, "small_share": 0.0, **settings})
+        recipe = replace(
+            recipe, **{"batch_size": 8, "small_share": 0.0, "parent_share": 0.0, **settings}
+        )
         architecture = plan_architecture(model, None, recipe, start and Checkpoint.load(start).run)
         teachers = (str(teacher),) if teacher else ()
         parents = (start and str(start), teachers)

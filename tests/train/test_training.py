@@ -9,7 +9,7 @@ import pytest
 from edge_runtime.datasets import read_dataset
 from edge_runtime.datasets.pixels import read_pixels, truth_of
 from train.checkpoints.checkpoint import Checkpoint
-from train.checkpoints.warm_start import inherited_weights
+from train.checkpoints.warm_start import drawn_back, inherited_weights
 from train.checkpoints.weights import named_variables
 from train.models.networks import build
 from train.models.pretrained import WeightSource
@@ -88,6 +88,14 @@ def test_fine_tuning_starts_from_the_columns_of_shared_labels():
     kernel = inherited_weights(network, ("mel", "nv", "scc"), released)["logits/kernel"]
     assert np.array_equal(kernel[:, :2], released.weights["logits/kernel"][:, 4:6])
     assert not kernel[:, 2].any()
+
+
+def test_fine_tuned_weights_are_drawn_back_but_a_new_class_is_not():
+    ten = np.full(2, 10.0)
+    fitted = dict.fromkeys(("logits/bias", "vit/bias", "vit/kernel/down", "vit/kernel/up"), ten)
+    before = {"logits/bias": np.array([5.0, 0]), "vit/bias": np.full(2, 20.0)}
+    weights = drawn_back(fitted, before, 0.6, np.array([1, 0]))
+    assert [array.tolist() for array in weights.values()] == [[7, 10], [16, 16], [10, 10], [4, 4]]
 
 
 def test_the_papers_recipe_changes_every_weight_at_once(train, small_backbones):

@@ -10,7 +10,7 @@ from edge_runtime.diagnoses import canonical_label
 from train.checkpoints.checkpoint import Checkpoint
 from train.checkpoints.run import Run
 from train.checkpoints.tensor_file import Arrays
-from train.checkpoints.weights import named_variables, variable_name
+from train.checkpoints.weights import UP, named_variables, variable_name
 
 if TYPE_CHECKING:
     import keras
@@ -42,3 +42,20 @@ def freeze_inherited_norms(network: "keras.Model", inherited: Arrays) -> None:
     for layer in network._flatten_layers():
         if id(getattr(layer, "moving_mean", None)) in settled:
             layer.trainable = False
+
+
+def starting_values(network: "keras.Model", inherited: Arrays) -> Arrays:
+    """Of all but the backbones' kernels, which change through adapters."""
+    variables = named_variables(network).items()
+    return {name: v.numpy() for name, v in variables if name in inherited or len(v.shape) == 1}
+
+
+def drawn_back(fitted: Arrays, before: Arrays, share: float, is_known: NDArray[np.int_]) -> Arrays:
+    """`share` of the way back to the parent, which keeps most of what a new clinic's photos taught
+    and little of what they cost elsewhere (Wortsman et al. 2022). A new class has no way back."""
+    weights = {}
+    for name, array in fitted.items():
+        back = share * is_known if name.startswith("logits/") else share
+        start = 0 if name.endswith(UP) else before.get(name, array)
+        weights[name] = (array + back * (start - array)).astype(np.float32)
+    return weights

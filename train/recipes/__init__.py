@@ -30,6 +30,7 @@ class Recipe:
     stochastic_depth: float = _setting(0.0, 0, 0.5)
     frozen_stages: int = _setting(0, 0, 3)
     frozen_norms: bool = _setting(False, 0, 1)
+    parent_share: float = _setting(0.0, 0, 1)
     validate_every: int = _setting(1, 1, 100_000)
     by_source: bool = _setting(False, 0, 1)
     logit_adjustment: float = _setting(0.0, 0, 2)
