@@ -9,7 +9,6 @@ from scipy.ndimage import uniform_filter
 from convert.graph import Graph
 from convert.graph.running import load
 from convert.record import Record, record_path
-from convert.safeguards import thresholds
 from convert.safeguards.check_operators import add_safeguards
 from convert.safeguards.feature_checks import (
     Readings,
@@ -23,6 +22,7 @@ from edge_runtime.datasets import Metadata, Sample, read_dataset
 from edge_runtime.datasets.metrics import softmax
 from train.data import distortions
 from train.data.outside_sets import halves
+from train.evaluation import thresholds
 from train.evaluation.outcomes import Outcomes
 
 LABELS = ("bcc", "mel", "nv")
@@ -170,10 +170,14 @@ def test_routine_is_set_by_the_hardest_source_of_each_type():
         return np.mean(hard.risk[hard.is_melanoma] < fitted.routine_below)
 
     assert missed(thresholds.fit_thresholds(both)) > 0.15
-    assert missed(thresholds.fit_rules(samples, both, "dermoscopy").thresholds) < 0.04
+    rows = np.arange(10_000)
+    assert missed(thresholds.fit_rules(samples, both, rows, "dermoscopy").thresholds) < 0.04
     samples = samples_from((9000, "one", "dermoscopy"), (1000, "one", "close_up"))
-    for photo_type, own in (("dermoscopy", easy), ("close_up", hard)):
-        rules = thresholds.fit_rules(samples, both, photo_type)
+    for photo_type, own, part in (
+        ("dermoscopy", easy, rows[:9000]),
+        ("close_up", hard, rows[9000:]),
+    ):
+        rules = thresholds.fit_rules(samples, both, part, photo_type)
         assert rules == Rules(thresholds.fit_thresholds(own), thresholds.fit_candidate_floors(own))
 
 
@@ -181,7 +185,8 @@ def test_a_close_up_is_routine_only_with_enough_melanomas_to_show_it_safe():
     seen = outcomes(250, 0)
     assert seen.is_malignant.sum() > 60 > 50 > seen.is_melanoma.sum()
     for photo_type, has_routine in (("dermoscopy", True), ("close_up", False)):
-        rules = thresholds.fit_rules(samples_from((250, "one", photo_type)), seen, photo_type)
+        samples = samples_from((250, "one", photo_type))
+        rules = thresholds.fit_rules(samples, seen, np.arange(250), photo_type)
         assert (rules.thresholds.routine_below is not None) == has_routine
 
 
