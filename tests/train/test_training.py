@@ -149,7 +149,7 @@ def test_plus_learns_both_photo_types_from_several_data_sets(
     done = edge_derm("train", "plus", *data, "--recipe", recipe, "--epochs", 4, cwd=tmp_path)
     assert done.status == 0, done.err
     assert [line.split()[1] for line in done.err.splitlines() if "  loss " in line] == [
-        "2/4",
+        "3/4",
         "4/4",
     ]
     checkpoint = Checkpoint.load(tmp_path / "runs/plus")

@@ -44,7 +44,9 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Carry on an unfinished run.")] = False,
     recipe: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME|FILE", help="paper, head, robust or a TOML file; may repeat."),
+        typer.Option(
+            metavar="NAME|FILE", help="paper, head, robust, clinics or a TOML file; may repeat."
+        ),
     ] = None,
     start: Annotated[
         str | None,
