@@ -36,6 +36,8 @@ REFUSED_SHARES = {
     "swapped": 0.001,
     "bare_skin": 0.005,
 }
+# A clinic's data lacks what these refuse, so once inherited they stay as strict as its photos allow.
+_SCOPE_PROBES = ("other_scene", "close_up")
 _PIXEL_REFUSED_SHARE = 0.004
 _MOST_VIEWS = 600
 _VIEWS_OF_AN_EXAMPLE = 6
@@ -157,8 +159,8 @@ def fit_probes(
     limits = {}
     for name, row in rows.items():
         share = REFUSED_SHARES[name]
-        # An inherited check stays as strict as the clinic's own photos allow.
-        usual = np.quantile(good @ row[:-1] + row[-1], 1 - share) if name in inherited else 0
+        is_strict = name in inherited and name in _SCOPE_PROBES
+        usual = np.quantile(good @ row[:-1] + row[-1], 1 - share) if is_strict else 0
         scores = validation.features @ row[:-1] + row[-1]
         limits[name] = _limit(scores, validation.samples, share, float(usual))
     if len(run.photo_types) > 1:  # It refuses nothing, so it needs no limit.

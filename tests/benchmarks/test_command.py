@@ -163,7 +163,7 @@ def test_a_run_in_which_nothing_works_fails(edge_derm, tmp_path):
         (["empty"], "empty: the folder holds no model file"),
         (["--photos", "empty"], "empty: the folder holds no photos"),
         (["--photos", "pi.json"], "pi.json: the file is not a JPEG"),
-        (["--data", "unknown"], "unknown: labels that a model does not know: wart"),
+        (["--data", "unknown"], "unknown: labels that the model does not know: wart"),
         (["--data", "cut", "--photos", "unknown"], "a.jpg: the file is cut short"),
         (["--seconds", "nan"], "it must be a number above 0"),
         (["--images", 5], "--images goes with --data"),
