@@ -15,7 +15,7 @@ from edge_runtime.datasets import Reading
 from edge_runtime.errors import DataError, EdgeDermError
 from edge_runtime.model_file import ModelInfo, read_info
 from edge_runtime.model_file.store import (
-    DEFAULT_MODEL,
+    ACCURATE_MODEL,
     REBUILT_MODELS,
     RELEASED_MODELS,
     user_folder,
@@ -154,7 +154,7 @@ def _photos_in(folder: PathLike | None) -> list[Path]:
 def _keep_in_the_store(model: str, path: Path, companion: Path | None) -> None:
     """What a released model needs and the package has no room for."""
     kept = [path] if model in REBUILT_MODELS else []
-    if companion and model in (DEFAULT_MODEL, *REBUILT_MODELS):
+    if companion and model in (ACCURATE_MODEL, *REBUILT_MODELS):
         kept.append(companion)
     for file in kept:
         with replacing(user_folder() / file.name) as scratch:

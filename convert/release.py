@@ -18,7 +18,7 @@ from edge_runtime.cli.app import run as run_command
 from edge_runtime.companion import companion_path
 from edge_runtime.errors import ModelError
 from edge_runtime.model_file.store import (
-    DEFAULT_MODEL,
+    ACCURATE_MODEL,
     PACKAGED_FOLDER,
     PACKAGED_MODELS,
     RELEASED_MODELS,
@@ -67,7 +67,7 @@ def release(
         record, _ = convert_checkpoint(
             checkpoint, "int8", dataset, path, None, noise_budget, examples
         )
-        if model == DEFAULT_MODEL:
+        if model == ACCURATE_MODEL:
             companion_path(path).unlink()  # It is too large to ship.
         record.save(record_path(model))
         assert record.safeguards

@@ -61,6 +61,8 @@ def write_bundle(
         (draft / "models").mkdir()
         for model in models:
             shutil.copy(model, draft / "models")
+        if models:  # install.sh makes it a link, which a USB stick cannot hold.
+            (draft / "default-model").write_bytes(os.fsencode(models[0].name))
         for file in (DEPLOY / "install.sh", DEPLOY / "edge-derm.service"):
             shutil.copy(file, draft)
         shutil.copy(PROJECT / "examples/lesion.jpg", draft)
@@ -76,12 +78,14 @@ def main() -> None:
     add("--machine", choices=("aarch64", "x86_64"), default="aarch64")
     add("--extra", action="append", default=[], help="such as kiosk or camera; may repeat")
     add("--package", action="append", default=[], help="any other package; may repeat")
-    add("--model", action="append", default=[], type=Path, help="a model file; may repeat")
+    add("--model", action="append", default=[], type=Path, help="the first becomes the default")
     options = parser.parse_args()
     if options.out.exists():
         parser.error(f"{options.out}: it exists already")
     if missing := [model for model in options.model if not model.is_file()]:
         parser.error(f"{missing[0]}: no such file")
+    if len({model.name for model in options.model}) < len(options.model):
+        parser.error("two --model files have the same name; rename one")
     target = (options.python, options.machine)
     try:
         with tempfile.TemporaryDirectory() as folder:

@@ -26,6 +26,10 @@ set -- "$bundle"/wheels/pip-*.whl
 "$folder/bin/python" "$1/pip" install --quiet --no-index --disable-pip-version-check \
     --force-reinstall --no-deps --ignore-requires-python "$bundle"/wheels/*.whl
 cp -R "$bundle/models" "$folder/"
+rm -f "$folder/models/default"
+if [ -f "$bundle/default-model" ]; then
+    ln -s -- "$(cat "$bundle/default-model")" "$folder/models/default"
+fi
 
 "$folder/bin/edge-derm" infer "$bundle/lesion.jpg" --delegate cpu
 echo "Installed $folder/bin/edge-derm"

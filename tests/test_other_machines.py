@@ -58,13 +58,20 @@ def test_a_package_without_a_wheel_stops_the_resolution(tools):
 @pytest.mark.skipif(sys.platform != "linux", reason="the devices run Linux")
 def test_a_bundle_installs_with_no_index(tools, classifier, tmp_path):
     target, out = (THIS_PYTHON, platform.machine()), tmp_path / "usb stick"
-    bundle.write_bundle(tools, out, *target, bundle.resolve(tools, *target, []), [classifier.path])
+    model = shutil.copy(classifier.path, tmp_path / "our clinic-int8.tflite")
+    bundle.write_bundle(tools, out, *target, bundle.resolve(tools, *target, []), [model])
     install = ("sh", out / "install.sh", tmp_path / "opt")
-    assert "Model plus-int8" in output_of(*install, PYTHON=sys.executable)
+    assert "Model lite-int8" in output_of(*install, PYTHON=sys.executable)
+    infer = (tmp_path / "opt/bin/edge-derm", "infer", out / "lesion.jpg", "--model")
+    assert "Model lite-int8" in output_of(*infer, "our clinic")
+    assert "Model plus-int8" in output_of(*infer, "plus")
+    served = "from edge_runtime.kiosk.settings import Settings; print(Settings.model)"
+    assert output_of(tmp_path / "opt/bin/python", "-I", "-c", served).strip() == str(
+        tmp_path / "opt/models" / model.name
+    )
     where = "import ai_edge_litert as a, edge_runtime as b; print(a.__file__, b.__file__)"
     files = output_of(tmp_path / "opt/bin/python", "-I", "-c", where).split()
     assert [file.startswith(str(tmp_path / "opt")) for file in files] == [True, True]
-    assert (tmp_path / "opt/models/lite-int8.tflite").read_bytes() == classifier.path.read_bytes()
 
     (out / "target").write_text("Python 3.9 on aarch64\n")
     refused = subprocess.run(install, capture_output=True, text=True)

@@ -36,7 +36,7 @@ REFUSED_SHARES = {
     "swapped": 0.001,
     "bare_skin": 0.005,
 }
-# A clinic's data lacks what these refuse, so once inherited they stay as strict as its photos allow.
+# A clinic has no photos of what these refuse, so they stay as strict as its own photos allow.
 _SCOPE_PROBES = ("other_scene", "close_up")
 _PIXEL_REFUSED_SHARE = 0.004
 _MOST_VIEWS = 600

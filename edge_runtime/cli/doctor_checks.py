@@ -125,12 +125,10 @@ def _onnx() -> Finding:
 
 def _pi_camera() -> Finding:
     try:
-        models = [each.get("Model", "unnamed") for each in camera.picamera().global_camera_info()]
+        name = camera.pi_camera_model()
     except (EdgeDermError, RuntimeError) as error:
         return _from_error("pi camera", error)
-    if not models:
-        return Finding("pi camera", "missing", "none is connected", "check the ribbon cable")
-    return Finding("pi camera", "ok", f"--camera {camera.PI_CAMERA}: {models[0]}")
+    return Finding("pi camera", "ok", f"--camera {camera.PI_CAMERA}: {name}")
 
 
 def _from_error(subject: str, error: Exception) -> Finding:

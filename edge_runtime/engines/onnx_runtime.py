@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
+from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,9 +29,17 @@ PROVIDERS = {
 
 def onnx_runtime() -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports its use over the network.
+    if loaded := sys.modules.get("onnxruntime"):
+        return loaded
     try:
-        import onnxruntime
+        with redirect_stderr(printed := StringIO()):  # NumPy prints a mismatch with a traceback.
+            import onnxruntime
     except ImportError as error:
+        if "NumPy 1.x" in printed.getvalue():
+            raise ModelError(
+                "this ONNX Runtime is built for NumPy 1, and NumPy 2 is installed, as OpenCV 4.12 "
+                f"and later demand; {how_to_install('jetson')}"
+            ) from error
         raise ModelError(
             f"an .onnx model needs ONNX Runtime ({error}); on a Jetson see docs/jetson.md, "
             f"and elsewhere, {how_to_install('onnx')}"

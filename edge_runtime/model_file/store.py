@@ -1,16 +1,20 @@
 """Find a model file by name."""
 
 import os
+import sys
 from pathlib import Path
 
 from edge_runtime.errors import ModelError
 
-DEFAULT_MODEL, QUICK_MODEL = "plus", "lite"
-PACKAGED_MODELS = (DEFAULT_MODEL, QUICK_MODEL)
+ACCURATE_MODEL, QUICK_MODEL = PACKAGED_MODELS = ("plus", "lite")
 REBUILT_MODELS = ("fm6", "fm6-fast")
 """Too large for the package, so `convert` rebuilds them into the user's folder."""
 RELEASED_MODELS = (*PACKAGED_MODELS, *REBUILT_MODELS)
 PACKAGED_FOLDER = Path(__file__).parents[1] / "models"
+# An offline bundle installs its models here, with a link to the one that it was made for.
+_BUNDLED_FOLDER = Path(sys.prefix, "models")
+_BUNDLES_CHOICE = _BUNDLED_FOLDER / "default"
+DEFAULT_MODEL = str(_BUNDLES_CHOICE.resolve()) if _BUNDLES_CHOICE.is_symlink() else ACCURATE_MODEL
 
 
 def user_folder() -> Path:
@@ -33,8 +37,8 @@ def find_model(model: str | os.PathLike[str]) -> Path:
     if not isinstance(model, str) or path.suffix in (".tflite", ".onnx") or path.name != model:
         return path
     # The package comes first, so that no stray file can stand in for the default model.
-    for folder in (PACKAGED_FOLDER, Path(), user_folder()):
-        for name in (f"{model}-int8.tflite", f"{model}.tflite"):
+    for folder in (PACKAGED_FOLDER, Path(), user_folder(), _BUNDLED_FOLDER):
+        for name in (f"{model}-int8.tflite", f"{model}.tflite", f"{model}.onnx"):
             if (folder / name).is_file():
                 return folder / name
     if path.is_file():

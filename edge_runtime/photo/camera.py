@@ -98,6 +98,17 @@ def picamera() -> Any:
     return Picamera2
 
 
+def pi_camera_model() -> str:
+    """picamera2 also lists USB cameras, after the modules, so camera 0 is a module if any is."""
+    for each in picamera().global_camera_info():
+        if "/usb" not in each["Id"]:
+            return str(each.get("Model", "unnamed"))
+    raise CameraError(
+        f"camera {PI_CAMERA}: none is connected; "
+        "check the ribbon cable, or give a USB camera by its number"
+    )
+
+
 def _sharpness(grey: Any) -> float:
     """The mean square of the Laplacian."""
     around = grey[:-2, 1:-1] + grey[2:, 1:-1] + grey[1:-1, :-2] + grey[1:-1, 2:]
@@ -131,11 +142,9 @@ def _why_closed(source: str, is_number: bool) -> str:
 
 
 def _pi_frames() -> Generator[Pixels, None, None]:
-    camera_type = picamera()
     try:
-        if not camera_type.global_camera_info():
-            raise CameraError(f"camera {PI_CAMERA}: none is connected; check the ribbon cable")
-        with camera_type() as camera:
+        pi_camera_model()
+        with picamera()() as camera:
             # Half size keeps the whole field of view, at a higher frame rate.
             size = tuple(side // 4 * 2 for side in camera.sensor_resolution)
             # picamera2 names a format from its last byte: BGR888 is red, green, blue.

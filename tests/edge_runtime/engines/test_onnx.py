@@ -1,7 +1,14 @@
 """ONNX model files, made from a small graph that holds every kind of operator."""
 
 import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -254,3 +261,43 @@ def test_a_provider_that_takes_part_or_nothing_says_so(jetson, model):
     jetson.has_libraries = False
     with pytest.raises(RuntimeError, match=f"could not start its {CUDA}"):
         OnnxEngine(model, 1, "cuda", {}, cache=True)
+
+
+def python_as_on_jetpack(root):
+    """This Python, with JetPack 6's `packaging` among its system packages."""
+    standard = Path(sysconfig.get_path("stdlib"))
+    (library := root / "lib" / standard.name).mkdir(parents=True)
+    for entry in standard.iterdir():
+        if entry.name != "site-packages":
+            (library / entry.name).symlink_to(entry)
+    install = (sys.executable, "-m", "pip", "install", "-q", "--target", library / "site-packages")
+    subprocess.run([*install, "packaging==21.3"], check=True)
+    (root / "bin").mkdir()
+    return shutil.copy(Path(sys.executable).resolve(), root / "bin/python3")
+
+
+@pytest.mark.skipif(
+    (sys.platform, sys.version_info[:2]) != ("linux", (3, 10)), reason="JetPack 6 has Python 3.10"
+)
+def test_the_jetson_guide_works_with_jetpacks_pip_and_numpy(edge_derm, model, example, tmp_path):
+    root, folder = Path(__file__).parents[3], tmp_path / "opt"
+    guide = (root / "docs/jetson.md").read_text().replace("/opt/edge-derm", str(folder))
+    make, install = map(shlex.split, re.findall(r"sudo (python3 .*|\S*/pip .*)", guide)[:2])
+    pip, program = (folder / "bin/pip", "install", "-q"), folder / "bin/edge-derm"
+    for command in (
+        [python_as_on_jetpack(tmp_path / "usr"), *make[1:]],
+        [*pip, "pip==22.0.2"],
+        [*install, "--no-compile"],
+        [*pip, "--no-compile", "onnxruntime==1.18.1"],  # Built for NumPy 1, as the Jetson's is.
+    ):
+        subprocess.run(command, check=True, cwd=root)
+    (answer,) = edge_derm("infer", example, "--json", "--model", model, program=program).lines
+    expected = Classifier(model).predict(example).probabilities
+    assert answer["probabilities"] == pytest.approx(expected, abs=0.002)
+
+    subprocess.run([*pip, "--no-compile", "numpy>=2"], check=True)
+    for call in (["doctor"], ["infer", example]):
+        done = edge_derm(*call, "--model", model, program=program)
+        said = done.out + done.err
+        assert ("built for NumPy 1" in said, "Traceback" in said) == (True, False)
+        assert 'pip install ".[jetson]"' in said

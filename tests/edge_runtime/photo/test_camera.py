@@ -14,6 +14,7 @@ from edge_runtime.photo.camera import CameraError, capture, sharpest_once_settle
 
 INFER = ("infer", "--model", "lite")
 RED = (200, 30, 20)
+USB_SCOPE = {"Model": "Scope", "Id": "/base/scb/pcie@7d500000/pci@0,0/usb@0,0-1.3:1.0-1b3f:2002"}
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +101,7 @@ def pi_camera(monkeypatch):
     events = []
 
     class Picamera2:
-        connected = ({"Model": "imx708"},)
+        connected = ({"Model": "imx708", "Id": "/base/soc/i2c0mux/i2c@1/imx708@1a"}, USB_SCOPE)
         sensor_resolution = (130, 98)
         camera_controls = ("AfMode",)
 
@@ -140,10 +141,14 @@ def test_red_stays_red_on_the_pi_camera(pi_camera):
     assert pi_camera[1] == ["start", "focus", "close"]
 
 
-def test_an_absent_pi_camera_is_an_error(pi_camera):
-    pi_camera[0].connected = ()
+@pytest.mark.parametrize("connected", [(), (USB_SCOPE,)])
+def test_an_absent_pi_camera_is_an_error(pi_camera, monkeypatch, connected):
+    pi_camera[0].connected = connected
     with pytest.raises(CameraError, match="none is connected"):
         capture("pi")
+    monkeypatch.setattr(hardware, "board", lambda: "Raspberry Pi 5 Model B")
+    *_, pi = doctor_checks.cameras()
+    assert (pi.subject, pi.state) == ("pi camera", "missing")
 
 
 def test_doctor_lists_cameras_and_not_codecs(pi_camera, monkeypatch, tmp_path):
