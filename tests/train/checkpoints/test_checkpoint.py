@@ -52,7 +52,7 @@ def test_generations_of_training_fit_in_one_set_of_weights(kinds, seed):
 def test_a_model_on_top_of_a_released_one_stores_only_its_changes(tmp_path):
     released = Checkpoint.load("lite")
     weights = {**released.weights, "logits/bias": np.arange(7, dtype="f")}
-    replace(released, weights=weights).save(tmp_path / "new.safetensors", on_top_of="lite")
+    replace(released, weights=weights, probes={}).save(tmp_path / "new.safetensors", "lite")
     assert list(read_tensors(tmp_path / "new.safetensors")[0]) == ["logits/bias"]
     np.testing.assert_equal(Checkpoint.load(tmp_path / "new.safetensors").weights, weights)
 
