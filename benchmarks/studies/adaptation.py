@@ -12,6 +12,7 @@ from benchmarks.tables import aligned
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.metrics import auc
 from edge_runtime.errors import DataError
+from edge_runtime.support.extras import require_extra
 from train.checkpoints.locations import checkpoint_path
 from train.cli import DataOption, read_and_report
 from train.cli.train import train
@@ -29,6 +30,7 @@ def adaptation(
     out: Annotated[Path | None, typer.Option(help="Keep the runs here.")] = None,
 ) -> None:
     """Fine-tune on some of one source's training photos, and score it and the sources known."""
+    require_extra("train", "this benchmark")
     dataset, parent = read_and_report(*data), CheckpointModel(str(checkpoint_path(model)), None)
     split = make_split(dataset, "lesion", 0, [parent.split])
     pool = [s for s in split.samples(dataset, "train") if s.metadata.source == source]

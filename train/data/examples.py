@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,9 @@ from edge_runtime.datasets.pixels import read_pixels, truth_of
 from edge_runtime.support.files import blaming
 from edge_runtime.support.progress import track
 from train.checkpoints.run import Run
-from train.data.anchors import Anchors
+
+if TYPE_CHECKING:  # It needs the `train` extra, and this module does not.
+    from train.data.anchors import Anchors
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Examples:
     truth: Truth
     sources: NDArray[np.int64]
     """A number for each image's camera or clinic."""
-    anchors: Anchors | None = None
+    anchors: "Anchors | None" = None
 
 
 def read_examples(samples: Sequence[Sample], run: Run, scratch_folder: Path) -> Examples:
