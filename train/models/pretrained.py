@@ -84,8 +84,10 @@ class WeightSource:
 
 
 def _download(backbone: str) -> Path:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, hf_hub_download
 
+    # Mirrors set this to decades, to mean "never", and the HTTP client overflows past 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
     source = pretrained(backbone)
     try:
         paths = [
