@@ -18,6 +18,8 @@ def call(*command, cwd=None):
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     """The working tree, uncommitted changes included, as a repository of its own."""
+    if not shutil.which("git"):
+        pytest.skip("needs git")
     folder = tmp_path_factory.mktemp("repository") / "edge-derm"
     shutil.copytree(
         ROOT, folder, ignore=shutil.ignore_patterns(".git", ".venv*", "runs", ".*cache")

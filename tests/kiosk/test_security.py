@@ -1,4 +1,5 @@
 import re
+import shutil
 import socket
 import ssl
 import subprocess
@@ -88,6 +89,7 @@ def test_a_proxy_does_not_make_a_stranger_local(kiosk, photo):
     assert kiosk.guest.post("/api/predict", content=photo(), headers=relayed).status_code == 401
 
 
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_on_a_network_it_takes_tls_and_a_paired_kiosk_or_a_login(start, tmp_path, monkeypatch):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=kiosk"

@@ -80,7 +80,7 @@ def test_an_export_spares_a_backup_and_makes_no_missing_folder(edge_derm, shelf,
 @pytest.fixture
 def small_disk(tmp_path):
     (disk := tmp_path / "disk").mkdir()
-    mount = ["sh", "-c", 'mount -t tmpfs -o size=16m tmpfs "$0"', disk]
+    mount = ["/bin/sh", "-c", 'mount -t tmpfs -o size=16m tmpfs "$0"', disk]
     if subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("needs the right to mount a small disk")
     yield disk
