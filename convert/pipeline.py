@@ -132,8 +132,8 @@ def _gated(
                 result, checkpoint, train, readings, after, examples or ScopeExamples()
             )
             record = replace(built.record, measured=measured, safeguards=safeguards)
-            calibrated = at_temperature(after.probabilities, safeguards.temperature)
-            return graph, replace(built, record=record), replace(after, probabilities=calibrated)
+            calibrated = at_temperature(after, safeguards.temperature)
+            return graph, replace(built, record=record), calibrated
         note(f"That plan fails the gate: {failures}")
     raise CheckFailedError(failures + _blame(built, target, bool(teacher)))
 

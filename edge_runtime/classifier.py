@@ -114,9 +114,8 @@ class Classifier:
         if len(measures) != len(info.checks) + bool(info.close_ups):
             raise ModelError(f"{self.path}: the model's checks do not match its outputs")
         scores = dict(zip(info.labels, scores_for(info, outputs.probabilities), strict=True))
-        if (
-            info.maps_from_companion or not info.has_maps
-        ):  # No heat is better than heat in the wrong place.
+        # No heat is better than heat in the wrong place.
+        if info.maps_from_companion or not info.has_maps:
             outputs.class_maps[...] = 0
         class_maps = placed(outputs.class_maps, box)
         class_maps.flags.writeable = False

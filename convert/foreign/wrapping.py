@@ -1,7 +1,6 @@
 """A `.tflite` or `.onnx` classifier, unchanged inside a model file's inputs and outputs."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -51,8 +50,7 @@ def wrap(foreign: Foreign, dataset: Dataset, path: Path) -> None:
             foreign.check_skill(outcomes)
 
             temperature = thresholds.fit_temperature(outcomes)
-            calibrated = thresholds.at_temperature(outcomes.probabilities, temperature)
-            fitted = replace(outcomes, probabilities=calibrated)
+            fitted = thresholds.at_temperature(outcomes, temperature)
             # With nothing to tell the types apart, one set of thresholds must hold for both.
             kinds = [sample.photo_type for sample in samples]
             kind: PhotoType = max(sorted(set(kinds)), key=kinds.count)

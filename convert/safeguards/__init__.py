@@ -1,7 +1,7 @@
 """What makes a finished graph's answers safe to show, fitted on that graph's own outputs."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,8 +54,7 @@ def fit_safeguards(
 
     probes, limits = fit_probes(features_of, run, train, validation, examples, checkpoint.probes)
     temperature = thresholds.fit_temperature(outcomes)
-    calibrated = thresholds.at_temperature(outcomes.probabilities, temperature)
-    outcomes = replace(outcomes, probabilities=calibrated)
+    outcomes = thresholds.at_temperature(outcomes, temperature)
     photo_types = sorted(run.photo_types, key=lambda kind: kind != "dermoscopy")
     types = np.array([sample.photo_type for sample in validation.samples])
     first, *others = (

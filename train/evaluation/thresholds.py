@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.answers.triage import PhotoType, Rules, Thresholds
 from edge_runtime.datasets import Sample
-from edge_runtime.datasets.metrics import Probabilities, Values, softmax
+from edge_runtime.datasets.metrics import Values, softmax
 from train.evaluation.figures import SENSITIVITY
 from train.evaluation.outcomes import Outcomes, Rows
 from train.fit.calibration import fit_calibration
@@ -20,8 +20,9 @@ MOST_BENIGN_URGENT, LEAST_MELANOMAS_URGENT = 0.12, 0.7
 _IMAGES_FOR_TEMPERATURE = 200
 
 
-def at_temperature(probabilities: Probabilities, temperature: float) -> Probabilities:
-    return softmax(np.log(probabilities.clip(1e-30)) / temperature)
+def at_temperature(outcomes: Outcomes, temperature: float) -> Outcomes:
+    logits = np.log(outcomes.probabilities.clip(1e-30))
+    return replace(outcomes, probabilities=softmax(logits / temperature))
 
 
 def fit_temperature(outcomes: Outcomes) -> float:

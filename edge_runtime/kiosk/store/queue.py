@@ -112,10 +112,10 @@ def _bounds(word: str) -> list[str]:
 
 def _matching(db: sqlite3.Connection, word: str) -> _Condition:
     """A few cases are quicker fetched by name, and many by walking the list. So too below."""
-    found, bounds = _FOUND, _bounds(word)
-    if db.execute(f"{found} LIMIT 1 OFFSET {_FEW_MATCHES}", bounds).fetchone():
-        return _Condition(f"EXISTS ({found} AND number = cases.number)", bounds)
-    return _Condition(f"number IN ({found})", bounds, picks_few=True)
+    bounds = _bounds(word)
+    if db.execute(f"{_FOUND} LIMIT 1 OFFSET {_FEW_MATCHES}", bounds).fetchone():
+        return _Condition(f"EXISTS ({_FOUND} AND number = cases.number)", bounds)
+    return _Condition(f"number IN ({_FOUND})", bounds, picks_few=True)
 
 
 def _overdue(db: sqlite3.Connection, now: float, settings: Settings) -> _Condition:
