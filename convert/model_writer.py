@@ -49,6 +49,8 @@ def write_finished(
         candidate_floors=record.safeguards.candidate_floors,
         photo_types=tuple(record.safeguards.photo_types),
         close_ups=record.safeguards.close_ups,
+        context=record.safeguards.context,
+        close_up_weight=record.safeguards.close_up_weight,
         checks=add_safeguards(graph, record.safeguards),
         min_side=MIN_SIDE,
         maps_from_companion=checkpoint.run.architecture.description.maps_from_companion,

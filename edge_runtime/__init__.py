@@ -3,6 +3,7 @@
 Research software, not a medical device.
 """
 
+from edge_runtime.answers.patient import Patient
 from edge_runtime.answers.prediction import Prediction, Timing
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import EdgeDermError, ModelError, PhotoError
@@ -14,6 +15,7 @@ __all__ = [
     "EdgeDermError",
     "ModelError",
     "NamedPhoto",
+    "Patient",
     "PhotoError",
     "Prediction",
     "Timing",

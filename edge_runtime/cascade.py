@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import tee
 from typing import cast
 
+from edge_runtime.answers.patient import Patient
 from edge_runtime.answers.prediction import Prediction, total_timing
 from edge_runtime.answers.triage import URGENCY
 from edge_runtime.classifier import Classifier, Photos, each_of
@@ -43,6 +44,10 @@ class Cascade:
         self, answers: Iterable[Prediction | PhotoError], *, incomplete: bool = False
     ) -> Prediction:
         return self.first.combine(answers, incomplete=incomplete)
+
+    def with_patient(self, answer: Prediction, patient: Patient) -> Prediction:
+        answerer = self.second if answer.model == self.second.info.name else self.first
+        return answerer.with_patient(answer, patient)
 
     def _settled(self, photo: PhotoSource, quick: Prediction) -> Prediction:
         if quick.top is None or quick.scores[quick.top] >= SURE_FROM:

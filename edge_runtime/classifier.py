@@ -10,8 +10,16 @@ from typing import TypeAlias, cast
 import numpy as np
 
 from edge_runtime.answers.flips import mean_over_flips
+from edge_runtime.answers.patient import Patient
 from edge_runtime.answers.prediction import Prediction, Timing
-from edge_runtime.answers.verdict import combine, flags_for, photo_type_for, scores_for, verdict
+from edge_runtime.answers.verdict import (
+    combine,
+    flags_for,
+    photo_type_for,
+    scores_for,
+    verdict,
+    with_patient,
+)
 from edge_runtime.engines.outputs import Outputs
 from edge_runtime.engines.runner import Runner
 from edge_runtime.errors import ModelError, PhotoError
@@ -102,6 +110,10 @@ class Classifier:
         if results and isinstance(results[0], PhotoError) and not answered:
             raise results[0]
         return combine(self.info, answered, incomplete=incomplete or len(answered) < len(results))
+
+    def with_patient(self, answer: Prediction, patient: Patient) -> Prediction:
+        """The answer for a photo or a lesion, given what is known of the patient."""
+        return with_patient(self.info, answer, patient)
 
     def _predict(self, photo: PhotoSource, run: Callable[[Pixels], Outputs]) -> Prediction:
         info, started = self.info, perf_counter()

@@ -2,13 +2,16 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+import zipfile
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from edge_runtime import Classifier
+from edge_runtime.model_file import read_info, read_split, write_model
+from edge_runtime.model_file.store import find_model
 from train import synthetic
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -121,3 +124,18 @@ def fm6_run(edge_derm, synthetic_data, small_backbones, tmp_path_factory):
     done = edge_derm("train", "fm6", *options, "--recipe", "head", "--epochs", 20)
     assert done.status == 0, done.err
     return out
+
+
+@pytest.fixture
+def lite_with(tmp_path):
+    """Writes `lite` with other metadata, or another graph."""
+
+    def write(graph=None, **changes):
+        lite, path = find_model("lite"), tmp_path / "changed.tflite"
+        info = replace(read_info(lite), **changes)
+        with zipfile.ZipFile(lite) as archive:
+            own_graph = lite.read_bytes()[: archive.infolist()[0].header_offset]
+        write_model(path, graph or own_graph, info, read_split(lite))
+        return path
+
+    return write

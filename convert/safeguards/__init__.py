@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from convert.graph import Graph
 from convert.graph.running import run_many
+from convert.safeguards.context import fit_close_up_weight, fit_context
 from convert.safeguards.feature_checks import (
     Features,
     Readings,
@@ -15,6 +16,7 @@ from convert.safeguards.feature_checks import (
     fit_pixel_limits,
     fit_probes,
 )
+from edge_runtime.answers.patient import Terms
 from edge_runtime.answers.triage import PhotoType, Rules, Thresholds
 from edge_runtime.datasets import Sample
 from edge_runtime.photo import Pixels
@@ -35,6 +37,8 @@ class Safeguards:
     pixel_limits: dict[str, float] = field(default_factory=dict)
     photo_types: Sequence[PhotoType] = ("dermoscopy",)
     close_ups: Rules | None = None
+    context: dict[PhotoType, Terms] = field(default_factory=dict)
+    close_up_weight: float = 1
 
 
 def fit_safeguards(
@@ -70,4 +74,6 @@ def fit_safeguards(
         fit_pixel_limits(validation),
         photo_types,
         others[0] if others else None,
+        fit_context(train, validation.samples, outcomes),
+        fit_close_up_weight(validation.samples, outcomes),
     )

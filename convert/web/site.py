@@ -9,6 +9,7 @@ from typing import Any
 import edge_runtime
 from convert.web.icon import icon_png
 from convert.web.litert import litert_files
+from edge_runtime.answers.patient import AGES, WARNING_SIGNS
 from edge_runtime.answers.refusal import ADVICE
 from edge_runtime.diagnoses import DIAGNOSES, NOTICE
 from edge_runtime.model_file import ModelInfo
@@ -21,7 +22,9 @@ _ICON_SIDES = (192, 512)
 
 
 def site_files(model: Path, info: ModelInfo) -> dict[str, bytes]:
+    constants: dict[str, Any]
     constants = {"ADVICE": ADVICE, "DIAGNOSES": DIAGNOSES, "MAX_MEGAPIXELS": MAX_MEGAPIXELS}
+    constants |= {"AGES": AGES, "WARNING_SIGNS": WARNING_SIGNS}
     files = {
         **_sources(_APP),
         **{f"shared/{name}": content for name, content in _sources(_COMPONENTS).items()},

@@ -58,6 +58,10 @@ class Prediction:
     class_maps: NDArray[np.float32] = field(compare=False, repr=False)
     branch_maps: Mapping[str, NDArray[np.float32]] = field(compare=False, repr=False)
     """FM5 and FM6: each branch's part of `class_maps`."""
+    context: tuple[str, ...] = ()
+    """Which of the patient's age, site and symptoms went into it."""
+    photos_alone: Prediction | None = field(default=None, repr=False)
+    """The answer without those, if any did."""
 
     @property
     def differential(self) -> list[tuple[str, float]]:
@@ -83,6 +87,14 @@ class Prediction:
             raise ValueError(f"{label}: no such label; the model has {', '.join(labels)}")
         return labels.index(label)
 
+    def in_brief(self) -> dict[str, Any]:
+        return {
+            "top": self.top,
+            "probabilities": self.probabilities and dict(self.probabilities),
+            "malignant_probability": self.malignant_probability,
+            "triage": self.triage,
+        }
+
     def to_dict(self) -> dict[str, Any]:
         """What `edge-derm infer --json` prints."""
         return {
@@ -98,6 +110,8 @@ class Prediction:
             "triage": self.triage,
             "flags": list(self.flags),
             "advice": self.advice,
+            "context": list(self.context),
+            "photos_alone": self.photos_alone and self.photos_alone.in_brief(),
             "timing_ms": {name: round(ms, 3) for name, ms in self.timing_ms._asdict().items()},
         }
 

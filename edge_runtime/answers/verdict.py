@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_runtime.answers.patient import Patient, shifted
 from edge_runtime.answers.prediction import FrozenDict, Prediction, total_timing
 from edge_runtime.answers.refusal import TOO_SMALL, failed
 from edge_runtime.answers.triage import URGENCY, PhotoType
@@ -67,15 +68,54 @@ def combine(
     """
     if not answers:
         raise ValueError("a lesion needs at least one photo")
+    if any(answer.context for answer in answers):
+        raise ValueError("combine the photos first, and then add the patient")
     usable = [answer for answer in answers if answer.probabilities is not None]
     flags = tuple(dict.fromkeys(flag for answer in answers for flag in answer.flags))
     timing = total_timing(answers)
     if not usable:
         return replace(answers[0], flags=flags, timing_ms=timing)
     worst = max(usable, key=lambda a: (URGENCY[a.triage], a.malignant_probability or 0))
-    mean = {label: sum(a.scores[label] for a in usable) / len(usable) for label in info.labels}
+    has_dermoscopy = any(answer.photo_type == "dermoscopy" for answer in usable)
+    weights = [
+        info.close_up_weight if has_dermoscopy and answer.photo_type == "close_up" else 1
+        for answer in usable
+    ]
+    pooled = np.average([[a.scores[label] for label in info.labels] for a in usable], 0, weights)
+    mean = dict(zip(info.labels, pooled.tolist(), strict=True))
     # A photo that was refused or unread may show what the others do not.
     triage = "review" if (flags or incomplete) and worst.triage == "routine" else worst.triage
     fields = verdict(info, mean, (), worst.photo_type or info.photo_types[0])
     fields |= {"triage": triage, "flags": flags}
     return replace(worst, **fields, timing_ms=timing)
+
+
+def in_context(info: ModelInfo, answer: Prediction, patient: Patient) -> Prediction:
+    """Shifted by the model file's terms. Most melanomas give no symptoms, and the young get them
+    too, so this neither lowers the triage nor takes a cancer off the shortlist."""
+    alone = answer.photos_alone or answer
+    if not (alone.photo_type and alone.candidates):
+        return alone
+    terms = info.context.get(alone.photo_type, {})
+    if not (facts := {name: share for name, share in patient.facts().items() if name in terms}):
+        return alone
+    fields = verdict(info, shifted(alone.scores, facts, terms), (), alone.photo_type)
+    cancers = (label for label in alone.candidates if label in info.malignant)
+    listed = dict.fromkeys((*fields["candidates"], *cancers))
+    fields |= {
+        "candidates": tuple(sorted(listed, key=fields["scores"].get, reverse=True)),
+        "triage": max(alone.triage, fields["triage"], key=URGENCY.__getitem__),
+        "flags": alone.flags,
+        "context": tuple(dict.fromkeys(name.split()[0] for name in facts)),
+    }
+    return replace(alone, **fields, photos_alone=alone)
+
+
+def with_patient(info: ModelInfo, answer: Prediction, patient: Patient) -> Prediction:
+    """Whatever the model has terms for, a lesion with a warning sign is never routine."""
+    answer = in_context(info, answer, patient)
+    if not (answer.triage == "routine" and patient.has_warning_sign):
+        return answer
+    context = tuple(dict.fromkeys((*answer.context, "symptoms")))
+    alone = answer.photos_alone or answer
+    return replace(answer, triage="review", context=context, photos_alone=alone)

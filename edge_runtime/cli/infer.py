@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from edge_runtime.answers.patient import SYMPTOMS, Patient
 from edge_runtime.cascade import Cascade
 from edge_runtime.classifier import Classifier
 from edge_runtime.cli import reports, tables
@@ -17,7 +18,7 @@ from edge_runtime.cli.options import (
     ThreadsOption,
     key_values,
 )
-from edge_runtime.cli.results import Result, answered, as_lesions, by_lesion
+from edge_runtime.cli.results import Result, answered, as_lesions, by_lesion, with_patient
 from edge_runtime.cli.startup import bound_allocator
 from edge_runtime.errors import EdgeDermError, PhotoError
 from edge_runtime.explanation.shapley import MAX_BUDGET, MIN_BUDGET
@@ -90,6 +91,13 @@ def infer(
         str | None,
         typer.Option(metavar="NAME|FILE", help="A larger model to ask where --model is unsure."),
     ] = None,
+    age: Annotated[float | None, typer.Option(metavar="YEARS", help="The patient's.")] = None,
+    site: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Where on the body, such as face or back.")
+    ] = None,
+    symptoms: Annotated[
+        str | None, typer.Option(metavar="A,B", help=f"Any of {', '.join(SYMPTOMS)}, or none.")
+    ] = None,
 ) -> None:
     """Classify photos of skin lesions."""
     paths = paths or []
@@ -103,6 +111,7 @@ def infer(
         raise EdgeDermError(f"{csv}: --csv and --isic-csv need a file each")
     if not explain and (label or companion or shap_budget):
         raise EdgeDermError("--label, --companion and --shap-budget go with --explain")
+    patient = Patient.from_options(age, site, symptoms)
     bound_allocator()
     options = key_values(delegate_option or [])
     classifiers = [
@@ -141,6 +150,8 @@ def infer(
         results = iter(track(results, "Classifying", len(jobs)))  # A terminal shows the answers.
     if lesion:
         results = as_lesions(answerer, lesions, results)
+    if patient != Patient():
+        results = with_patient(answerer, patient, results)
     if figures:
         results = figures.added_to(results)
     failures = _report(results, as_json, csv, isic_csv, classifiers[0].info.labels)

@@ -24,6 +24,10 @@ def print_readable(prediction: Prediction, extra: Mapping[str, Any]) -> None:
     lines = [f"triage: {prediction.triage}{risk}"]
     if prediction.photo_type == "close_up":
         lines.append("judged as a close-up, which shows less than dermoscopy does")
+    if alone := prediction.photos_alone:
+        label, probability = alone.differential[0]
+        lines.append(f"with the patient's {', '.join(prediction.context)}")
+        lines.append(f"photos alone: {alone.triage}, and {label} first at {probability:.1%}")
     width = max(map(len, prediction.scores))
     for label, probability in prediction.differential:
         bar = "#" * round(probability * _BAR_WIDTH)

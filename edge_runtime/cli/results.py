@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from edge_runtime.answers.patient import Patient
 from edge_runtime.answers.prediction import Prediction
 from edge_runtime.cascade import Cascade
 from edge_runtime.classifier import Classifier
@@ -72,6 +73,15 @@ def as_lesions(
             whole = answerer.combine([*predictions, *failures])
             shown = (r for r in own if isinstance(r, Answer) and r.prediction.image == whole.image)
             yield Answer(whole, extra, next(shown).photo)
+
+
+def with_patient(
+    answerer: Classifier | Cascade, patient: Patient, results: Iterator[Result]
+) -> Iterator[Result]:
+    for result in results:
+        if isinstance(result, Answer):
+            result = result._replace(prediction=answerer.with_patient(result.prediction, patient))
+        yield result
 
 
 def _one(answerer: Classifier | Cascade, photo: PhotoSource) -> Iterator[Prediction | PhotoError]:

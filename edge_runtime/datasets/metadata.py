@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
+from edge_runtime.answers.patient import OLDEST, SYMPTOMS, Patient, region_of
 from edge_runtime.answers.triage import PhotoType
 
 # By field, the accepted column names without case or punctuation; the first one present is used.
@@ -18,11 +19,20 @@ COLUMNS = {
     "photo_type": ("phototype", "imagetype"),
     "skin_type": ("fitzpatrickskintype", "fitzpatrick", "fitspatrick", "skintype"),
     "skin_tone": ("skintoneclass",),
+    "bleeding": ("bleeding", "bleed", "bleeds"),
+    "growth": ("growth", "grew", "grown"),
+    "change": ("change", "changed"),
+    "itching": ("itching", "itch", "itches"),
+    "pain": ("pain", "hurt", "hurts"),
+    "raised": ("raised", "elevation"),
 }
 _UNKNOWN = ("unknown", "unk", "none", "missing", "not known", "not recorded", "unspecified")
 _SEXES = {"m": "male", "man": "male", "f": "female", "woman": "female"}
 _AGE_ENDING = re.compile(r"\s*(\+|y|yo|yrs?|years?( old)?)$")
-_OLDEST = 120
+_ANSWERS = {
+    **dict.fromkeys(("true", "yes", "y", "1", "1.0"), True),
+    **dict.fromkeys(("false", "no", "n", "0", "0.0"), False),
+}
 _PHOTO_TYPES = {"dermoscopy": r"derm(at)?oscop", "close_up": r"clinical|close.?up"}
 _FITZPATRICK = ("i", "ii", "iii", "iv", "v", "vi")
 
@@ -40,8 +50,19 @@ class Metadata:
     """Fitzpatrick's, from 1 to 6, the darkest."""
     skin_tone: int | None = None
     """MILK10k's, from 0, the darkest, to 5."""
+    bleeding: bool | None = None
+    growth: bool | None = None
+    change: bool | None = None
+    itching: bool | None = None
+    pain: bool | None = None
+    raised: bool | None = None
     groups: tuple[tuple[str, str], ...] = ()
     """The title and the text of each further column that was asked for."""
+
+    @property
+    def patient(self) -> Patient:
+        answers = {name: said for name in SYMPTOMS if (said := getattr(self, name)) is not None}
+        return Patient(self.age, region_of(self.site or ""), answers)
 
     def filled_from(self, other: "Metadata") -> "Metadata":
         known = {field: value for field, value in vars(self).items() if value is not None}
@@ -58,9 +79,13 @@ def parse_value(field: str, cell: str) -> str | float | None:
         raise ValueError("not UTF-8")
     if field == "age":
         age = float(_AGE_ENDING.sub("", text).replace(",", "."))
-        if not 0 <= age <= _OLDEST:
+        if not 0 <= age <= OLDEST:
             raise ValueError("not an age")
         return age
+    if field in SYMPTOMS:
+        if text not in _ANSWERS:
+            raise ValueError("neither yes nor no")
+        return _ANSWERS[text]
     if field == "photo_type":
         kinds = [kind for kind, words in _PHOTO_TYPES.items() if re.search(words, text)]
         if len(kinds) != 1:

@@ -5,6 +5,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from edge_runtime.answers.patient import Patient, answers_to
+
 Sex = Literal["female", "male", "other", "unknown"]
 Site = Literal[
     "scalp", "face", "ear", "neck", "chest", "abdomen", "back",
@@ -73,6 +75,10 @@ class Details(BaseModel):
         str, Field(max_length=20, description="An earlier case of the same lesion."), _ONE_LINE
     ] = ""
     training: Annotated[bool, Field(description="Consent to use in training.")] = False
+
+    @property
+    def patient(self) -> Patient:
+        return Patient(self.age, self.site, answers_to(SYMPTOMS, self.symptoms))
 
 
 class Draft(BaseModel):

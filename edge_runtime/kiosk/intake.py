@@ -43,7 +43,7 @@ def take_in(
     case, is_new = cases.add(
         station.store,
         details,
-        station.model.assess(predictions),
+        station.model.assess(predictions, details.patient),
         photos,
         fingerprint=fingerprint,
         actor=actor,

@@ -7,8 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, get_args
 
+from edge_runtime.answers.patient import Patient
 from edge_runtime.answers.prediction import Prediction
 from edge_runtime.answers.triage import PhotoType
+from edge_runtime.answers.verdict import in_context
 from edge_runtime.classifier import Classifier
 from edge_runtime.errors import ModelError, PhotoError
 from edge_runtime.kiosk.errors import RefusedError
@@ -73,12 +75,13 @@ class Model:
             self._failed(error)
             return None
 
-    def assess(self, predictions: Sequence[Prediction | None]) -> Assessment:
+    def assess(self, predictions: Sequence[Prediction | None], patient: Patient) -> Assessment:
         answers = [prediction for prediction in predictions if prediction is not None]
         if self.classifier is None or not answers:
             return Assessment("unassessable", [MODEL_FAILED])
         is_partial = len(answers) < len(predictions)
         whole = self.classifier.combine(answers, incomplete=is_partial)
+        whole = in_context(self.classifier.info, whole, patient)
         return Assessment(
             triage=whole.triage,
             flags=[*whole.flags, *[MODEL_FAILED] * is_partial],
@@ -88,6 +91,8 @@ class Model:
             probabilities=dict(whole.probabilities) if whole.probabilities else None,
             malignant_probability=whole.malignant_probability,
             candidates=list(whole.candidates) if whole.candidates else None,
+            context=list(whole.context),
+            photos_alone=whole.photos_alone.in_brief() if whole.photos_alone else None,
         )
 
     def close(self) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from edge_runtime.answers.patient import WARNING_SIGNS
 from edge_runtime.answers.triage import URGENCY, Triage
 
 LEVELS: tuple[Triage, ...] = ("urgent", "review", "unassessable", "routine")
-WARNING_SIGNS = ("bleeding", "growth", "change")
 
 
 def level_for(triage: Triage, symptoms: Iterable[str]) -> Triage:

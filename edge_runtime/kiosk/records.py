@@ -1,11 +1,13 @@
 """A case, as the rest of the kiosk sees it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from edge_runtime.answers.triage import PhotoType, Triage
+from edge_runtime.answers.triage import URGENCY, PhotoType, Triage
 from edge_runtime.kiosk.forms import Details
 from edge_runtime.kiosk.outcome import UNSURE, Answer, Outcome, outcome_of, standing
+from edge_runtime.kiosk.priority import level_for
 
 Status = Literal["waiting", "answered", "told"]
 Grid = list[list[float]]
@@ -25,6 +27,17 @@ class Assessment:
     probabilities: dict[str, float] | None = None
     malignant_probability: float | None = None
     candidates: list[str] | None = None
+    context: list[str] = field(default_factory=list)
+    """Which of the patient's age, site and symptoms went into it."""
+    photos_alone: dict[str, Any] | None = None
+    """The `triage`, `top`, `probabilities` and `malignant_probability` without those."""
+
+    def level_with(self, symptoms: Iterable[str]) -> Triage:
+        """The rule for warning signs starts from the photos, so that no symptom counts twice."""
+        floor = level_for(
+            self.photos_alone["triage"] if self.photos_alone else self.triage, symptoms
+        )
+        return max(floor, self.triage, key=URGENCY.__getitem__)
 
     @property
     def differential(self) -> list[tuple[str, float]]:

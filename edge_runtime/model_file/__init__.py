@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from edge_runtime.answers.patient import Terms
 from edge_runtime.answers.prior import Prior
 from edge_runtime.answers.refusal import Check
 from edge_runtime.answers.triage import PhotoType, Rules, Thresholds
@@ -28,6 +29,7 @@ _INFO_MEMBER = "edge-derm.json"
 _SPLIT_MEMBER = "split.json"
 _MAX_MEMBER_BYTES = 50_000_000
 _CHUNK_BYTES = 1 << 18
+_MOST_TERM = 20
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,9 @@ class ModelInfo:
     """For a model of both types, whose graph gives one more measure: above 0 for a close-up."""
     prior: Prior | None = None
     """From `calibrate`. It applies to the graph's probabilities, before any threshold."""
+    context: dict[PhotoType, Terms] = field(default_factory=dict)
+    close_up_weight: float = 1
+    """How much a close-up counts beside a dermoscopic photo of the same lesion."""
 
     def rules_for(self, photo_type: PhotoType) -> Rules:
         if photo_type == "close_up" and self.close_ups:
@@ -130,6 +135,11 @@ def _parse(fields: dict[str, Any]) -> ModelInfo:
         known["prior"] = Prior(**prior)
         if len(prior["weights"]) != len(known["labels"]):
             raise ValueError("the prior needs a weight for each label")
+    for row in (row for terms in known.get("context", {}).values() for row in terms.values()):
+        if len(row) != len(known["labels"]) or not all(abs(term) < _MOST_TERM for term in row):
+            raise ValueError("the context needs a modest term for each label")
+    if not 0 <= known.get("close_up_weight", 1) <= 1:
+        raise ValueError("close_up_weight must be from 0 to 1")
     if known.get("framing", "whole") not in get_args(Framing):
         raise ValueError("an unknown framing")
     if len(known["photo_types"]) != 1 + bool(known["close_ups"]):

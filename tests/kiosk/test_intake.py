@@ -5,6 +5,7 @@ import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -189,3 +190,35 @@ def test_openapi_describes_the_api(kiosk):
     assert form["required"] == ["consent", "reference", "contact", "age", "sex", "site", "photos"]
     assert paths["/api/cases"]["get"]["security"] == [{"HTTPBearer": []}]
     assert {"/api/predict", "/api/health"} <= set(paths)
+
+
+@pytest.mark.parametrize(
+    ("age", "symptoms", "triage", "level"),
+    [
+        ("80", "", "urgent", "urgent"),
+        ("40", "", "routine", "routine"),
+        # The model and the rule each make it `review`, and the two do not add up.
+        ("40", "growth", "review", "review"),
+    ],
+)
+def test_the_patient_shifts_the_answer_and_the_clinician_sees_both(
+    start, lite_with, age, symptoms, triage, level
+):
+    melanoma = {"age 80": 6, "age 40": 0, "symptoms growth yes": 3.5}
+    terms = {name: [0, 0, 0, 0, term, 0, 0] for name, term in melanoma.items()}
+    kiosk = start(model=str(lite_with(context={"dermoscopy": terms})))
+    case = kiosk.case(kiosk.add("routine", age=age, symptoms=symptoms))
+    assert (case.assessment.triage, case.level) == (triage, level)
+    assert case.assessment.photos_alone["triage"] == "routine"
+    page = kiosk.staff().get(f"/staff/cases/{case.number}").text
+    assert "The photos alone give “Routine”, and Melanocytic naevus first at" in page
+
+
+def test_predict_takes_the_patient_in_its_address(kiosk, photo):
+    kiosk.say("routine")
+    post = partial(kiosk.guest.post, "/api/predict")
+    answer = post(content=photo(), params={"age": 70, "symptoms": "itching,growth"}).json()
+    assert (answer["triage"], answer["photos_alone"]["triage"]) == ("review", "routine")
+    refused = post(content=photo(), params={"symptoms": "grew"})
+    assert (refused.status_code, "symptom grew: give" in refused.text) == (422, True)
+    assert post(files={"photo": photo()}, data={"symptoms": "growth"}).status_code == 422

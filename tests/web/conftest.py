@@ -1,16 +1,12 @@
 import contextlib
 import os
 import shutil
-import zipfile
-from dataclasses import replace
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from benchmarks.studies.browser import PHONE, QuietHandler, serving
 from convert.web import write_site
-from edge_runtime.model_file import read_info, read_split, write_model
-from edge_runtime.model_file.store import find_model
 
 
 class App:
@@ -103,18 +99,3 @@ def new_app(browser, site):
             return stack.enter_context(contextlib.closing(made))
 
         yield make
-
-
-@pytest.fixture
-def lite_with(tmp_path):
-    """Writes `lite` with other metadata, or another graph."""
-
-    def write(graph=None, **changes):
-        lite, path = find_model("lite"), tmp_path / "changed.tflite"
-        info = replace(read_info(lite), **changes)
-        with zipfile.ZipFile(lite) as archive:
-            own_graph = lite.read_bytes()[: archive.infolist()[0].header_offset]
-        write_model(path, graph or own_graph, info, read_split(lite))
-        return path
-
-    return write

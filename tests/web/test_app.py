@@ -14,7 +14,7 @@ from flatbuffers import Builder
 from PIL import Image, ImageFilter
 
 from convert.web import write_site
-from edge_runtime import Classifier, model_file
+from edge_runtime import Classifier, Patient, model_file
 from edge_runtime.answers.prior import Prior
 from edge_runtime.answers.triage import Thresholds
 from edge_runtime.diagnoses import DIAGNOSES
@@ -339,3 +339,34 @@ def test_a_calibrated_file_gives_python_s_probabilities(new_app, lite_with, clas
     expected = Classifier(path).predict(example)
     assert expected.malignant_probability > 1.5 * classifier.predict(example).malignant_probability
     assert_shows(app, expected, tolerance=0.04)
+
+
+def test_the_patients_story_gives_pythons_answer_and_goes_with_the_photo(
+    new_app, lite_with, example, tmp_path
+):
+    random = np.random.default_rng(0)
+    patient = Patient.from_options(67, "back", "itching")
+    terms = {name: random.normal(0, 0.4, 7).tolist() for name in patient.facts()}
+    terms["site trunk"] = [0, 0, 0, 0, 6, 0, 0]
+    path = lite_with(context={"dermoscopy": terms})
+    write_site(str(path), path.parent)
+    app = new_app(path.with_name("changed-web"), service_workers="block").start()
+    app.choose(example)
+    model, page = Classifier(path), app.page
+    page.get_by_text("Add age, site and symptoms").click()
+    page.get_by_label("Age in years").fill("67")
+    page.get_by_label("Where it is").select_option("trunk")
+    page.get_by_label("None of these").check()
+    page.get_by_label("Itches").check()
+    assert not page.get_by_label("None of these").is_checked()
+    expected = model.with_patient(alone := model.predict(example), patient)
+    assert (expected.triage, alone.triage != "urgent") == ("urgent", True)
+    assert_shows(app, expected, tolerance=0.06)
+    assert f"The photo alone gives “{alone.triage.capitalize()}”" in app.text("#alone")
+    assert_accessible(app)
+    page.screenshot(path=tmp_path / "story.png", full_page=True)
+
+    page.set_input_files("input[type=file]", upload(example.read_bytes()))
+    page.wait_for_selector("#alone:empty", state="attached")
+    assert_shows(app, alone)
+    assert page.get_by_label("Age in years").input_value() == ""

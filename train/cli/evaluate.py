@@ -50,6 +50,9 @@ def evaluate(
             INCLUDE_OPTION, help="Score every image, even those it learned from. Not a fair test."
         ),
     ] = False,
+    photos_alone: Annotated[
+        bool, typer.Option("--photos-alone", help="Ignore the table's age, site and symptoms.")
+    ] = False,
     by: Annotated[
         list[str] | None,
         typer.Option(metavar="TITLE", help="Also give results by this column; may repeat."),
@@ -76,7 +79,10 @@ def evaluate(
     seen = [exposures(samples, dataset, model.split) for model in opened]
     warnings = list(dict.fromkeys(caution for each in seen for caution in cautions(each, scope)))
     call = {"data": dataset.name, "part": scope, "include_trained": include_trained}
-    outcomes, decisions = zip(*(_answers(model, samples) for model in opened), strict=True)
+    call["photos_alone"] = photos_alone
+    outcomes, decisions = zip(
+        *(_answers(m, samples, not photos_alone) for m in opened), strict=True
+    )
 
     if others:
         comparison = compare(models, outcomes, decisions, seed)
@@ -101,9 +107,11 @@ def evaluate(
         note(f"Wrote evaluation.html, evaluation.json and predictions.csv in {out}")
 
 
-def _answers(model: Model, samples: Sequence[Sample]) -> tuple[Outcomes, list[Decision] | None]:
+def _answers(
+    model: Model, samples: Sequence[Sample], with_patients: bool
+) -> tuple[Outcomes, list[Decision] | None]:
     if isinstance(model, FileModel):
-        decisions = model.decisions(samples)
+        decisions = model.decisions(samples, with_patients)
         probabilities = probabilities_of(decisions)
     else:  # Thresholds and checks belong to a model file.
         probabilities, decisions = model.probabilities(samples), None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime import Classifier
+from edge_runtime import Classifier, Prediction
 from edge_runtime.companion import open_companion
 from edge_runtime.datasets import Part, Sample
 from edge_runtime.datasets.identity import image_key
@@ -36,8 +36,8 @@ class FileModel:
         self.labels, self.malignant = self._classifier.info.labels, self._classifier.info.malignant
         self.split = read_split(self._classifier.path)
 
-    def decisions(self, samples: Sequence[Sample]) -> list[Decision]:
-        return decide_samples(self._classifier, samples)
+    def decisions(self, samples: Sequence[Sample], with_patients: bool) -> list[Decision]:
+        return decide_samples(self._classifier, samples, with_patients)
 
     def class_maps(self, photo: Path) -> ClassMaps:
         return self._mapper.predict(photo).class_maps
@@ -124,8 +124,15 @@ def open_model(model: str, backbones: Path | None = None) -> Model:
     return CheckpointModel(model, backbones)
 
 
-def decide_samples(classifier: Classifier, samples: Sequence[Sample]) -> list[Decision]:
+def decide_samples(
+    classifier: Classifier, samples: Sequence[Sample], with_patients: bool = False
+) -> list[Decision]:
     answers = classifier.predict_many(sample.path for sample in samples)
+    if with_patients:
+        answers = (
+            classifier.with_patient(a, s.metadata.patient) if isinstance(a, Prediction) else a
+            for a, s in zip(answers, samples, strict=True)
+        )
     return decisions_of(track(answers, "Scoring", len(samples)))
 
 

@@ -1,6 +1,7 @@
 // The answer on the page. The photo and its answer appear and go together.
 
 import { ADVICE, DIAGNOSES } from "./constants.js";
+import { watchPatient, withPatient } from "./patient.js";
 import { percent } from "./shared/differential.js";
 import { element } from "./shared/dom.js";
 import "./shared/heat.js";
@@ -31,11 +32,12 @@ function showEvidence({ top, probabilities, class_maps }) {
   draw();
 }
 
-export function showAnswer(answer, info, milliseconds) {
-  const { probabilities } = answer;
-  photoUrl = URL.createObjectURL(answer.upright);
+function showVerdict(answer, info) {
+  const { probabilities, photos_alone: alone } = answer;
   showTriage(answer);
-  showEvidence(answer);
+  byId("alone").textContent = alone
+    ? WORDS.photoAlone(WORDS.triage[alone.triage].name, DIAGNOSES[alone.top] ?? alone.top, percent(alone.probabilities[alone.top]))
+    : "";
   byId("diagnoses").hidden = !probabilities;
   if (probabilities) {
     // Without floors every label is a candidate, which says nothing.
@@ -43,6 +45,14 @@ export function showAnswer(answer, info, milliseconds) {
     byId("shortlist").hidden = !candidates;
     byId("differential").show({ probabilities, candidates, names: DIAGNOSES, words: WORDS.differential });
   }
+}
+
+export function showAnswer(answer, info, milliseconds) {
+  photoUrl = URL.createObjectURL(answer.upright);
+  showVerdict(answer, info);
+  showEvidence(answer);
+  byId("patient").hidden = !answer.top;
+  watchPatient(byId("story"), (patient) => showVerdict(withPatient(info, answer, patient), info));
   byId("ran").textContent = WORDS.ran(info.name, WORDS.backends[answer.backend], milliseconds);
   byId("answer").hidden = false;
   byId("level").focus({ preventScroll: true });
@@ -50,6 +60,8 @@ export function showAnswer(answer, info, milliseconds) {
 
 export function clearAnswer() {
   byId("answer").hidden = true;
+  byId("story").reset(); // The next photo may be another person's.
+  byId("patient").open = false;
   byId("heat").clear();
   byId("differential").clear();
   if (photoUrl) URL.revokeObjectURL(photoUrl);

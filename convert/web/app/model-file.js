@@ -13,6 +13,7 @@ const OLDER_FORMAT_DEFAULTS = {
   close_ups: null,
   prior: null,
   has_maps: true,
+  context: {},
 };
 const END_RECORD_BYTES = 22;
 const ENTRY_BYTES = 46;

@@ -51,6 +51,7 @@ export const WORDS = {
     `The app cannot be stored or updated, since the site's ${file} is missing or has been changed. ` +
     "If this stays, whoever runs the site should upload it again.",
   risk: (percent) => `The model's estimate that it is malignant: ${percent}`,
+  photoAlone: (level, diagnosis, percent) => `The photo alone gives “${level}”, and ${diagnosis} first at ${percent}.`,
   differential: { candidate: "shortlist" },
   heat: {
     photo: "The photo that was assessed",

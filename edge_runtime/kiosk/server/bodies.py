@@ -26,6 +26,8 @@ async def one_photo(request: Request) -> AsyncIterator[IO[bytes]]:
         async with _form(request) as form:
             if len(files := _files(form)) != 1:
                 raise RefusedError(422, "one_photo")
+            if form.keys() & {"age", "site", "symptoms"}:  # Ignored, they could lower the triage.
+                raise RefusedError(422, "patient_in_form")
             yield files[0]
         return
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:

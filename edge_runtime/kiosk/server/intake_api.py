@@ -4,17 +4,18 @@ import asyncio
 import base64
 from functools import partial
 from math import ceil
-from typing import IO, Annotated, Literal
+from typing import IO, Annotated, Any, Literal
 
 import anyio
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from edge_runtime import __version__
+from edge_runtime.answers.patient import Patient
 from edge_runtime.answers.triage import PhotoType, Triage
-from edge_runtime.errors import PhotoError, PhotoTooLargeError
+from edge_runtime.errors import EdgeDermError, PhotoError, PhotoTooLargeError
 from edge_runtime.kiosk import uploads
 from edge_runtime.kiosk.errors import RefusedError
 from edge_runtime.kiosk.intake import take_in
@@ -39,7 +40,17 @@ class Predicted(BaseModel, extra="allow"):
     triage: Triage
     flags: list[str]
     advice: str | None
+    context: list[str]
+    photos_alone: dict[str, Any] | None
     timing_ms: dict[str, float]
+
+
+class Known(BaseModel):
+    """What is known of the patient, as `edge-derm infer` takes it."""
+
+    age: float | None = None
+    site: str | None = Field(None, max_length=40)
+    symptoms: list[Annotated[str, Field(max_length=100)]] = []
 
 
 class Checked(BaseModel):
@@ -69,10 +80,14 @@ class Health(BaseModel):
 @router.post(
     "/api/predict", response_model=Predicted, openapi_extra=bodies.described(with_details=False)
 )
-async def predict(request: Request) -> Response:
+async def predict(request: Request, known: Annotated[Known, Query()]) -> Response:
     """Classify one photo. Nothing is stored."""
     await submitter(request)
     station = station_of(request)
+    try:
+        patient = Patient.from_options(known.age, known.site, ",".join(known.symptoms))
+    except EdgeDermError as error:
+        raise RefusedError(422, "bad_patient", cause=str(error)) from error
     async with bodies.one_photo(request) as photo:
         await run_in_threadpool(_keep_blind, request, photo)
         try:
@@ -82,7 +97,8 @@ async def predict(request: Request) -> Response:
             raise RefusedError(422, "unreadable", cause=error.cause) from error
         except TimeoutError:
             raise RefusedError(503, "no_model") from None
-    return JSONResponse(prediction.to_dict())
+    assert station.model.classifier
+    return JSONResponse(station.model.classifier.with_patient(prediction, patient).to_dict())
 
 
 @router.post("/api/check", openapi_extra=bodies.described(with_details=False))

@@ -9,9 +9,10 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from edge_runtime.answers.patient import WARNING_SIGNS
 from edge_runtime.kiosk import forms
 from edge_runtime.kiosk.clock import local_time
-from edge_runtime.kiosk.priority import LEVELS, WARNING_SIGNS
+from edge_runtime.kiosk.priority import LEVELS
 from edge_runtime.kiosk.station import Station
 from edge_runtime.kiosk.store import queue, terms
 

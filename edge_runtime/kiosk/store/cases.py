@@ -11,7 +11,7 @@ from typing import IO, Literal
 from edge_runtime.kiosk.errors import RefusedError
 from edge_runtime.kiosk.forms import Details
 from edge_runtime.kiosk.outcome import Answer
-from edge_runtime.kiosk.priority import level_for, rank_of
+from edge_runtime.kiosk.priority import rank_of
 from edge_runtime.kiosk.records import Assessment, Case, NewPhoto, Photo, Telling
 from edge_runtime.kiosk.store import audit, schema, terms
 from edge_runtime.kiosk.store.database import Store
@@ -65,7 +65,7 @@ def insert(
     while not revised and _row(db, number):
         number = terms.new_code()
     earlier = _row(db, terms.as_code(details.follows))
-    level = level_for(assessment.triage, details.symptoms)
+    level = assessment.level_with(details.symptoms)
     values = {
         "number": number,
         "uuid": str(uuid.uuid4()),
