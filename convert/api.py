@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from convert import foreign as foreign_models
+from convert.foreign import SUFFIXES, Foreign
 from convert.quantise.recipes import CHOICES, FILE_SUFFIXES, Form, Target
 from edge_runtime.companion import companion_path, needs_companion
-from edge_runtime.datasets import Reading
+from edge_runtime.datasets import Dataset, Reading
 from edge_runtime.errors import DataError, EdgeDermError
 from edge_runtime.model_file import ModelInfo, read_info
 from edge_runtime.model_file.store import (
@@ -66,13 +66,7 @@ def convert_model(
     model, is_onnx = os.fspath(model), file_format == "onnx"
     form = quantize or ("fp16" if is_onnx else "int8")
     _check_options(form, is_onnx, integer_only, noise_budget)
-    foreign = None
-    if Path(model).suffix in foreign_models.SUFFIXES:
-        foreign = foreign_models.Foreign.from_options(Path(model), labels, malignant, normalise)
-        if not data:
-            raise DataError(f"{model}: give --data, labelled photos that it was not trained on")
-    elif labels or malignant or normalise:
-        raise EdgeDermError("--labels, --malignant and --normalise are for a model from elsewhere")
+    foreign = _foreign(Path(model), labels, malignant, normalise, has_data=bool(data))
     source = foreign.path if foreign else checkpoint_path(model)
     reading = Reading.from_options(column, map_label)
     inside, outside = _photos_in(in_scope), _photos_in(out_of_scope)
@@ -81,27 +75,26 @@ def convert_model(
     if is_onnx:
         require_extra("onnx", "--format onnx")
     Path(out).mkdir(parents=True, exist_ok=True)
-    folders, dataset = [*map(Path, data)], None
-    if foreign:
-        dataset = read_and_report(*folders, reading=reading)
-        check_labels(dataset, dataset.samples, foreign.labels, foreign.malignant)
-        if source.suffix != ".keras":
-            if quantize or is_customised or (is_onnx and source.suffix != ".onnx"):
-                raise EdgeDermError(f"{source}: is wrapped as it is; only .keras can be converted")
-            from convert.foreign.wrapping import wrap
-
-            wrap(foreign, dataset, path := Path(out, f"{source.stem}-wrapped{source.suffix}"))
-            return Converted(path, None, read_info(path), is_replay=False)
-        from convert.foreign.from_keras import as_checkpoint
+    folders = [*map(Path, data)]
+    if foreign and source.suffix != ".keras":
+        if quantize or is_customised or (is_onnx and source.suffix != ".onnx"):
+            raise EdgeDermError(f"{source}: is wrapped as it is; only .keras can be converted")
+        return _wrapped(foreign, _data_for(foreign, folders, reading), Path(out))
     from train.checkpoints.checkpoint import Checkpoint
 
-    checkpoint = as_checkpoint(foreign, dataset) if foreign and dataset else Checkpoint.load(model)
-    folders = folders or [*checkpoint.data_paths]
-    if not folders and (is_customised or model not in RELEASED_MODELS):
-        raise DataError(f"{source}: give --data, the images that it was trained on")
-    if folders and not dataset:
-        is_given = column or map_label
-        dataset = read_and_report(*folders, reading=reading if is_given else checkpoint.run.reading)
+    checkpoint: Checkpoint
+    dataset: Dataset | None
+    if foreign:
+        from convert.foreign.from_keras import as_checkpoint
+
+        checkpoint = as_checkpoint(foreign, dataset := _data_for(foreign, folders, reading))
+    else:
+        checkpoint = Checkpoint.load(model)
+        folders = folders or [*checkpoint.data_paths]
+        if not folders and (is_customised or model not in RELEASED_MODELS):
+            raise DataError(f"{source}: give --data, the images that it was trained on")
+        reading = reading if column or map_label else checkpoint.run.reading
+        dataset = read_and_report(*folders, reading=reading) if folders else None
     from convert.pipeline import convert_checkpoint  # It loads TensorFlow.
     from convert.record import Record, record_path
     from convert.safeguards.feature_checks import ScopeExamples
@@ -123,6 +116,33 @@ def convert_model(
     if not is_onnx:
         _keep_in_the_store(model, path, companion)
     return Converted(path, companion, info, is_replay=not folders)
+
+
+def _foreign(
+    path: Path, labels: str | None, malignant: str | None, normalise: str | None, has_data: bool
+) -> Foreign | None:
+    if path.suffix not in SUFFIXES:
+        if labels or malignant or normalise:
+            options = "--labels, --malignant and --normalise"
+            raise EdgeDermError(f"{options} are for a model from elsewhere")
+        return None
+    foreign = Foreign.from_options(path, labels, malignant, normalise)
+    if not has_data:
+        raise DataError(f"{path}: give --data, labelled photos that it was not trained on")
+    return foreign
+
+
+def _data_for(foreign: Foreign, folders: Sequence[Path], reading: Reading) -> Dataset:
+    dataset = read_and_report(*folders, reading=reading)
+    check_labels(dataset, dataset.samples, foreign.labels, foreign.malignant)
+    return dataset
+
+
+def _wrapped(foreign: Foreign, dataset: Dataset, out: Path) -> Converted:
+    from convert.foreign.wrapping import wrap
+
+    wrap(foreign, dataset, path := out / f"{foreign.path.stem}-wrapped{foreign.path.suffix}")
+    return Converted(path, None, read_info(path), is_replay=False)
 
 
 def _check_options(form: Form, is_onnx: bool, integer_only: bool, budget: float | None) -> None:
