@@ -61,6 +61,8 @@ def test_json_keeps_order_and_goes_on_after_bad_files(edge_derm, classifier, exa
         "triage": expected.triage,
         "flags": [],
         "advice": None,
+        "context": [],
+        "photos_alone": None,
     }
     assert (piped["image"], piped["probabilities"]) == ("-", answer["probabilities"])
 
