@@ -7,7 +7,7 @@ from typing import cast
 
 from edge_runtime.answers.patient import Patient
 from edge_runtime.answers.prediction import Prediction, total_timing
-from edge_runtime.answers.triage import URGENCY
+from edge_runtime.answers.triage import most_urgent
 from edge_runtime.classifier import Classifier, Photos, each_of
 from edge_runtime.errors import ModelError, PhotoError
 from edge_runtime.photo import PhotoSource
@@ -57,5 +57,5 @@ class Cascade:
         if careful.top is None:
             return replace(quick if quick.triage == "urgent" else careful, timing_ms=timing)
         # Each model's thresholds have misses of their own, so a second opinion never lowers it.
-        triage = max(careful.triage, quick.triage, key=URGENCY.__getitem__)
+        triage = most_urgent(careful.triage, quick.triage)
         return replace(careful, triage=triage, timing_ms=timing)

@@ -8,6 +8,11 @@ PhotoType = Literal["dermoscopy", "close_up"]
 URGENCY: dict[Triage, int] = {"routine": 0, "review": 1, "unassessable": 1, "urgent": 2}
 
 
+def most_urgent(*levels: Triage) -> Triage:
+    """Of equals, the first."""
+    return max(levels, key=URGENCY.__getitem__)
+
+
 @dataclass(frozen=True)
 class Thresholds:
     urgent_from: float = 0.5

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from edge_runtime.answers.patient import Patient, shifted
 from edge_runtime.answers.prediction import FrozenDict, Prediction, total_timing
 from edge_runtime.answers.refusal import TOO_SMALL, failed
-from edge_runtime.answers.triage import URGENCY, PhotoType
+from edge_runtime.answers.triage import URGENCY, PhotoType, most_urgent
 from edge_runtime.model_file import ModelInfo
 
 
@@ -104,7 +104,7 @@ def in_context(info: ModelInfo, answer: Prediction, patient: Patient) -> Predict
     listed = dict.fromkeys((*fields["candidates"], *cancers))
     fields |= {
         "candidates": tuple(sorted(listed, key=fields["scores"].get, reverse=True)),
-        "triage": max(alone.triage, fields["triage"], key=URGENCY.__getitem__),
+        "triage": most_urgent(alone.triage, fields["triage"]),
         "flags": alone.flags,
         "context": tuple(dict.fromkeys(name.split()[0] for name in facts)),
     }

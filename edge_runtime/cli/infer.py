@@ -150,8 +150,7 @@ def infer(
         results = iter(track(results, "Classifying", len(jobs)))  # A terminal shows the answers.
     if lesion:
         results = as_lesions(answerer, lesions, results)
-    if patient != Patient():
-        results = with_patient(answerer, patient, results)
+    results = with_patient(answerer, patient, results)
     if figures:
         results = figures.added_to(results)
     failures = _report(results, as_json, csv, isic_csv, classifiers[0].info.labels)

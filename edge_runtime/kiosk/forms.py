@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from edge_runtime.answers.patient import Patient, answers_to
+from edge_runtime.answers.patient import OLDEST, Patient, answers_to
 
 Sex = Literal["female", "male", "other", "unknown"]
 Site = Literal[
@@ -67,7 +67,7 @@ class Details(BaseModel):
     consent: Annotated[bool, AfterValidator(_given), Field(description="Must be true.")]
     reference: Annotated[str, Field(min_length=1, max_length=64), _ONE_LINE]
     contact: Annotated[str, Field(min_length=1, max_length=120), _ONE_LINE]
-    age: Annotated[int, Field(ge=0, le=120)]
+    age: Annotated[int, Field(ge=0, le=OLDEST)]
     sex: Sex
     site: Site
     symptoms: Annotated[tuple[Symptom, ...], AfterValidator(_in_order)] = ()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from edge_runtime.answers.triage import URGENCY, PhotoType, Triage
+from edge_runtime.answers.triage import PhotoType, Triage, most_urgent
 from edge_runtime.kiosk.forms import Details
 from edge_runtime.kiosk.outcome import UNSURE, Answer, Outcome, outcome_of, standing
 from edge_runtime.kiosk.priority import level_for
@@ -34,10 +34,8 @@ class Assessment:
 
     def level_with(self, symptoms: Iterable[str]) -> Triage:
         """The rule for warning signs starts from the photos, so that no symptom counts twice."""
-        floor = level_for(
-            self.photos_alone["triage"] if self.photos_alone else self.triage, symptoms
-        )
-        return max(floor, self.triage, key=URGENCY.__getitem__)
+        by_photos = self.photos_alone["triage"] if self.photos_alone else self.triage
+        return most_urgent(level_for(by_photos, symptoms), self.triage)
 
     @property
     def differential(self) -> list[tuple[str, float]]:
