@@ -157,7 +157,7 @@ def test_confirmed_cases_make_a_folder_that_train_reads(kiosk, photo, tmp_path):
         return number
 
     add(0, "nv", site="arm"), add(1, "nv", site="arm", reference="name-0")
-    second.answer(add(2, "nv"), "mel", "refer", version=2, histology="true")
+    second.answer(add(2, "nv", symptoms="growth"), "mel", "refer", version=2, histology="true")
     second.answer(add(3, "nv"), "mel", "refer", version=2)
     add(4, "unsure"), add(5, "nv", training="false"), add(6, "nv", "blurred")
     kiosk.add(training="true")
@@ -168,6 +168,8 @@ def test_confirmed_cases_make_a_folder_that_train_reads(kiosk, photo, tmp_path):
     described = sorted((s.label, s.metadata.site, s.metadata.age) for s in dataset.samples)
     assert described == [("mel", "back", 54), *[("nv", "upper extremity", 54)] * 2]
     assert len({sample.lesion for sample in dataset.samples}) == 2 and not dataset.problems
+    stories = {(s.label, s.metadata.growth, s.metadata.pain) for s in dataset.samples}
+    assert stories == {("mel", True, False), ("nv", False, False)}
     assert b"Name-" not in archive.read("metadata.csv")
     (again := tmp_path / "again").mkdir()
     assert list(training.write_training_folder(kiosk.store, again).values()) == [3, 3, 1, 1]

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from edge_runtime.answers.triage import URGENCY
+from edge_runtime.kiosk.exports import fhir
 from edge_runtime.kiosk.forms import SYMPTOMS
 from edge_runtime.kiosk.priority import LEVELS, level_for
 from edge_runtime.kiosk.store import cases
@@ -210,8 +211,9 @@ def test_the_patient_shifts_the_answer_and_the_clinician_sees_both(
     case = kiosk.case(kiosk.add("routine", age=age, symptoms=symptoms))
     assert (case.assessment.triage, case.level) == (triage, level)
     assert case.assessment.photos_alone["triage"] == "routine"
-    page = kiosk.staff().get(f"/staff/cases/{case.number}").text
-    assert "The photos alone give “Routine”, and Melanocytic naevus first at" in page
+    said = "The photos alone give “Routine”, and Melanocytic naevus first at"
+    assert said in kiosk.staff().get(f"/staff/cases/{case.number}").text
+    assert said in str(fhir.bundle(kiosk.store, case, kiosk.station.wording))
 
 
 def test_predict_takes_the_patient_in_its_address(kiosk, photo):

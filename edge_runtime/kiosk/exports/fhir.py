@@ -10,6 +10,7 @@ from edge_runtime.kiosk.clock import local_time
 from edge_runtime.kiosk.exports import codes
 from edge_runtime.kiosk.outcome import Answer
 from edge_runtime.kiosk.records import Case, Photo
+from edge_runtime.kiosk.sentences import context_note
 from edge_runtime.kiosk.store import cases, documents
 from edge_runtime.kiosk.store.database import Store
 from edge_runtime.kiosk.wording import Wording
@@ -125,6 +126,7 @@ class _Parts:
     def prediction(self, device: Json, media: list[Json]) -> Json:
         assessment, words = self._case.assessment, self._wording
         flags = [words["flags"].get(flag, flag) for flag in assessment.flags]
+        notes = (words["export"]["machine_made"], *flags, context_note(assessment, words))
         observation = self._about_patient("Observation", "prediction") | {
             "meta": {"security": [codes.MACHINE_MADE]},
             "status": "preliminary",
@@ -136,7 +138,7 @@ class _Parts:
             "interpretation": [
                 _concept(codes.TRIAGE, assessment.triage, words["levels"][assessment.triage])
             ],
-            "note": [{"text": text} for text in (words["export"]["machine_made"], *flags)],
+            "note": [{"text": text} for text in notes if text],
         }
         if assessment.top is None:
             return observation | {"dataAbsentReason": {"text": words["levels"]["unassessable"]}}

@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from edge_runtime.kiosk.forms import SYMPTOMS
 from edge_runtime.kiosk.outcome import OTHER_DIAGNOSES
 from edge_runtime.kiosk.records import MODEL_FAILED, Photo
 from edge_runtime.kiosk.store import cases, terms
@@ -10,7 +11,10 @@ from edge_runtime.kiosk.store.database import Store
 from edge_runtime.support.spreadsheets import writing_csv
 
 TAKEN = "exported"
-_COLUMNS = ("image_id", "lesion_id", "dx", "dx_type", "age", "sex", "localization", "photo_type")
+_COLUMNS = (
+    *("image_id", "lesion_id", "dx", "dx_type", "age", "sex", "localization", "photo_type"),
+    *SYMPTOMS,
+)
 _HAM10000_SITES = {"arm": "upper extremity", "leg": "lower extremity", "other": "unknown"}
 
 
@@ -36,12 +40,13 @@ def write_training_folder(store: Store, folder: Path) -> Counter[str]:
                 outcomes[TAKEN] += 1
                 basis = "histo" if answer.histology else "clinician"
                 site = _HAM10000_SITES.get(details.site, details.site)
+                symptoms = ["yes" if name in details.symptoms else "no" for name in SYMPTOMS]
                 for position, photo in photos.items():
                     name = f"{case.uuid}_{position}"
                     jpeg = cases.image(store, case.number, position)
                     (folder / "images" / f"{name}.jpg").write_bytes(jpeg)
                     about = (details.age, details.sex, site, photo.photo_type or "")
-                    write_row((name, lesion, answer.diagnosis, basis, *about))
+                    write_row((name, lesion, answer.diagnosis, basis, *about, *symptoms))
     return outcomes
 
 

@@ -13,6 +13,7 @@ from edge_runtime.answers.patient import WARNING_SIGNS
 from edge_runtime.kiosk import forms
 from edge_runtime.kiosk.clock import local_time
 from edge_runtime.kiosk.priority import LEVELS
+from edge_runtime.kiosk.sentences import context_note, percent
 from edge_runtime.kiosk.station import Station
 from edge_runtime.kiosk.store import queue, terms
 
@@ -49,12 +50,6 @@ def templates_for(station: Station) -> Environment:
         unit = "whole_days" if unit == "days" and not hours else unit
         return words["time"][unit].format(minutes=minutes, hours=hours, days=days)
 
-    def percent(probability: float) -> str:
-        """Never 0% or 100%, as in the shared differential: a model is not certain."""
-        return (
-            "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
-        )
-
     environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -67,6 +62,7 @@ def templates_for(station: Station) -> Environment:
     environment.filters.update(
         duration=duration,
         percent=percent,
+        context_note=lambda assessment: context_note(assessment, words),
         isolated=isolated,
         moment=lambda seconds: local_time(seconds).strftime(words["time"]["moment"]),
         diagnosis=lambda label: words["diagnoses"].get(label, label),
