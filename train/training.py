@@ -31,6 +31,7 @@ from train.fit.history import History
 from train.fit.loop import Job
 from train.fit.stages import train_network
 from train.models import networks
+from train.models.mobilenets import freeze_stages
 from train.models.pretrained import WeightSource
 
 _BATCH_SIZE = 16
@@ -62,6 +63,8 @@ def train_model(
         assign_weights(network, inherited)
         if run.recipe.frozen_norms:
             freeze_inherited_norms(network, inherited)
+        if start:  # A MobileNet's checkpoint holds every weight, so a frozen one must be inherited.
+            freeze_stages(network, run.recipe.frozen_stages)
         run = replace(run, backbone_checksums=source.checksums)
         job = _job(run, dataset, split, out, backend)
         if start and not teachers:  # A teacher keeps every class in view by itself.

@@ -5,6 +5,7 @@ from edge_runtime.kiosk.wording import Wording
 
 
 def percent(probability: float) -> str:
+    """Never 0% or 100%, as in the shared differential: a model is not certain."""
     return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
 
 

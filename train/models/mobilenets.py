@@ -76,6 +76,14 @@ def mobilenet_v4_small() -> keras.Model:
 MOBILENETS = {"mobilenet_v3_large": mobilenet_v3_large, "mobilenet_v4_small": mobilenet_v4_small}
 
 
+def freeze_stages(network: keras.Model, count: int) -> None:
+    """The stem and the first stages have the largest maps, so their gradients cost most."""
+    frozen = ("conv_stem", "bn1", *(f"blocks.{stage}." for stage in range(count))) if count else ()
+    for backbone in (layer for layer in network.layers if layer.name in MOBILENETS):
+        for layer in backbone.layers:
+            layer.trainable = layer.trainable and not layer.name.startswith(frozen)
+
+
 def load_timm_weights(model: keras.Model, path: Path) -> None:
     # timm pads strided convolutions on both sides and TensorFlow on one, which is the same
     # network seen half a turn round: turning each kernel makes the weights exact with no PAD op.
