@@ -1,7 +1,7 @@
-"""How faithful and how quick the explanations are, and whether the paper's hunches hold."""
+"""How faithful and how quick the explanations are."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from time import perf_counter
 from typing import Annotated
 
@@ -12,15 +12,10 @@ from PIL import Image
 from benchmarks.studies.safety import PartOption, RealData, mask_of, part_of
 from benchmarks.tables import aligned
 from edge_runtime import Classifier
-from edge_runtime.companion import open_companion
-from edge_runtime.datasets import Sample
-from edge_runtime.datasets.metrics import Ranking
-from edge_runtime.explanation import Explainer
 from edge_runtime.explanation.regions import featureless
 from edge_runtime.explanation.shapley import explain_regions
 from edge_runtime.photo import Pixels, prepare
 from edge_runtime.support.extras import require_extra
-from train.data import distortions
 from train.data.sampling import classes_in_turn
 
 Images = Annotated[int, typer.Option(min=2, help="How many images; classes take turns.")]
@@ -65,59 +60,6 @@ def explanations(
     print(*aligned(rows), sep="\n")
 
 
-def companion(model: str, data: RealData, images: Images = 140) -> None:
-    """How the file's own Grad-CAM correlates with its float companion's."""
-    own = Classifier(model)
-    exact, found = open_companion(own), []
-    for sample in classes_in_turn(part_of(own, data, "test"), 0, images):
-        answers = own.predict(sample.path), exact.predict(sample.path)
-        top = max(answers[0].scores, key=answers[0].scores.__getitem__)
-        rounded, precise = (answer.gradcam(top).ravel() for answer in answers)
-        found.append(np.corrcoef(rounded, precise)[0, 1])
-    print(f"correlation: mean {np.nanmean(found):.4f}, least {np.nanmin(found):.4f}")
-
-
-def claims(model: str, data: RealData, images: Images = 210, part: PartOption = "test") -> None:
-    """Does disagreement between the maps signal doubt? Do bubbles and low contrast mislead?"""
-    classifier, random = Classifier(model), np.random.default_rng(0)
-    samples, explainer = part_of(classifier, data, part), Explainer(classifier, shap=True)
-    rows = []
-    for sample in classes_in_turn(samples, 0, images):
-        if (answer := classifier.predict(sample.path)).top:
-            agreement = explainer.explain(sample.path, answer).agreement or 0
-            rows.append((answer.top == sample.label, answer.scores[answer.top], agreement))
-    right, confidence, agreements = np.transpose(rows)
-    print(f"{len(right)} answers, {int(sum(1 - right))} wrong. AUC for telling right from wrong:")
-    for name, values in (("agreement", agreements), ("confidence", confidence)):
-        print(f"  {name} {_auc(right > 0, values):.3f}")
-    print(f"  the two correlate at {np.corrcoef(agreements, confidence)[0, 1]:.2f}")
-
-    def outcome(chosen: Sequence[Sample], change: Callable[[Pixels], Pixels]) -> list[str]:
-        answers = [classifier.predict(change(prepare(s.path, _SIDE))) for s in chosen]
-        levels: list[str] = [answer.triage for answer in answers]
-        called = sum(answer.top == "mel" for answer in answers)
-        return [
-            str(n) for n in (len(chosen), called, *map(levels.count, ("routine", "unassessable")))
-        ]
-
-    benign = [sample for sample in samples if sample.label not in classifier.info.malignant]
-    melanomas = sorted((s for s in samples if s.label == "mel"), key=lambda s: _contrast(s, data))
-    third = len(melanomas) // 3
-    table = [
-        ["", "images", "called melanoma", "routine", "refused"],
-        ["Benign", *outcome(benign, np.asarray)],
-        ["Benign, drawn bubbles", *outcome(benign, lambda x: distortions.with_bubbles(x, random))],
-        ["Melanomas", *outcome(melanomas, np.asarray)],
-        [
-            "Melanomas, contrast halved",
-            *outcome(melanomas, lambda x: distortions.with_contrast(x, 0.5)),
-        ],
-        ["The faintest third of melanomas", *outcome(melanomas[:third], np.asarray)],
-        ["The boldest third", *outcome(melanomas[-third:], np.asarray)],
-    ]
-    print(*aligned(table), sep="\n")
-
-
 def _stock_shap(classifier: Classifier) -> Callable[[Pixels, int], np.ndarray]:
     """As in shap's own image examples, on the same model file and threads."""
     import shap
@@ -154,12 +96,3 @@ def _enlarged(grid: np.ndarray) -> np.ndarray:
     """Regions keep their edges, and the network's coarse maps are smoothed as overlays are."""
     how = Image.Resampling.BICUBIC if len(grid) <= 14 else Image.Resampling.NEAREST
     return np.asarray(Image.fromarray(grid.astype(np.float32)).resize((_SIDE, _SIDE), how))
-
-
-def _contrast(sample: Sample, data: RealData) -> float:
-    brightness, mask = prepare(sample.path, _SIDE).mean(2), mask_of(sample, data)
-    return abs(1 - brightness[mask].mean() / brightness[~mask].mean())
-
-
-def _auc(positive: np.ndarray, scores: np.ndarray) -> float:
-    return float(Ranking(positive, scores).auc(np.ones((1, len(scores)), np.int64))[0])

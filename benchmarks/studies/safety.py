@@ -1,6 +1,5 @@
 """What is refused, and what a second look at a lesion is worth."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,25 +10,21 @@ import typer
 from PIL import Image
 
 from benchmarks.tables import aligned
-from edge_runtime import Classifier, Prediction
+from edge_runtime import Classifier
 from edge_runtime.answers.triage import Triage
 from edge_runtime.cascade import Cascade
 from edge_runtime.datasets import Sample, read_dataset
-from edge_runtime.datasets.metrics import score
+from edge_runtime.diagnoses import is_melanoma, known_malignant
 from edge_runtime.model_file import read_split
 from edge_runtime.photo import Pixels, prepare
 from edge_runtime.photo.folders import files_under, is_photo
+from train.cli import DataOption, read_and_report
 from train.data import distortions
 from train.data.outside_sets import halves
-from train.evaluation.decisions import Decision, count_decisions, decisions_of, probabilities_of
-from train.evaluation.outcomes import Outcomes
+from train.evaluation.decisions import decisions_of
 
 RealData = Annotated[Path, typer.Option(help="The real data, as in docs/development.md.")]
 PartOption = Annotated[Literal["test", "validation"], typer.Option(help="The images to score.")]
-SCORE_COLUMNS = (
-    *("accuracy", "balanced", "malignant AUC", "refused"),
-    *("malignant routine", "melanoma routine", "benign routine"),
-)
 _SIDE, _PATCH = 224, 80
 _SPOILED: dict[str, Callable[[Pixels], Pixels]] = {
     "Blur of 2 px": partial(distortions.blurred, radius=2),
@@ -71,33 +66,30 @@ def refusals(
 
 def second_looks(
     model: str,
-    data: RealData,
-    larger: Annotated[str | None, typer.Option(help="The cascade's second model.")] = None,
+    larger: Annotated[str, typer.Argument(help="The cascade's second model.")],
+    data: DataOption,
     part: PartOption = "test",
+    images: Annotated[int | None, typer.Option(min=2, help="Score only this many.")] = None,
 ) -> None:
-    """Flip averaging, several photos of a lesion and the cascade, against one plain answer."""
-    plain = Classifier(model)
-    samples = part_of(plain, data, part)
-    ways: dict[str, Classifier | Cascade] = {"plain": plain, "flips": Classifier(model, flips=True)}
-    if larger:
-        ways[larger] = second = Classifier(larger)
-        ways["cascade"] = Cascade(plain, second)
-    rows = [["", "images", *SCORE_COLUMNS, "mean ms"]]
-    answers: dict[str, list[Prediction]] = {}
+    """The cascade against each of its models alone, a photo at a time."""
+    first, second = Classifier(model), Classifier(larger)
+    samples = read_split(first.path).samples(read_and_report(*data), part)[:images]
+    ways: dict[str, Classifier | Cascade] = {model: first, larger: second}
+    ways["cascade"] = Cascade(first, second)
+    melanoma = np.array([is_melanoma(sample.label) for sample in samples])
+    benign = np.array([not known_malignant([sample.label]) for sample in samples])
+    rows = [["", "melanomas routine", "urgent", "benign routine", "urgent", larger, "mean ms"]]
     for name, way in ways.items():
-        answers[name] = [way.predict(sample.path) for sample in samples]
-        milliseconds = np.mean([answer.timing_ms.total for answer in answers[name]])
-        cells = score_cells(plain, samples, decisions_of(answers[name]))
-        rows.append([name, str(len(samples)), *cells, f"{milliseconds:.1f}"])
-
-    by_lesion = defaultdict(list)
-    for sample, answer in zip(samples, answers["plain"], strict=True):
-        by_lesion[sample.lesion].append((sample, answer))
-    groups = [group for group in by_lesion.values() if len(group) > 1]
-    repeated, alone = zip(*(pair for group in groups for pair in group), strict=True)
-    together = [plain.combine([answer for _, answer in g]) for g in groups for _ in g]
-    for name, found in (("repeated lesions, alone", alone), ("the same, combined", together)):
-        rows.append([name, str(len(repeated)), *score_cells(plain, repeated, decisions_of(found))])
+        answers = [way.predict(sample.path) for sample in samples]
+        levels = np.array([answer.triage for answer in answers])
+        counts = (
+            f"{np.sum(levels[kind] == level)} of {kind.sum()}"
+            for kind in (melanoma, benign)
+            for level in ("routine", "urgent")
+        )
+        asked = np.mean([answer.model == second.info.name for answer in answers])
+        milliseconds = np.mean([answer.timing_ms.total for answer in answers])
+        rows.append([name, *counts, f"{asked:.0%}", f"{milliseconds:.1f}"])
     print(*aligned(rows), sep="\n")
 
 
@@ -109,22 +101,6 @@ def part_of(
 
 def mask_of(sample: Sample, data: Path) -> np.ndarray:
     return prepare(data / "masks" / f"{sample.path.stem}_segmentation.png", _SIDE)[..., 0] > 127
-
-
-def score_cells(
-    classifier: Classifier, samples: Sequence[Sample], decisions: Sequence[Decision]
-) -> list[str]:
-    """A cell for each of `SCORE_COLUMNS`."""
-    labels, malignant = classifier.info.labels, classifier.info.malignant
-    found = Outcomes.of(samples, probabilities_of(decisions), labels, malignant)
-    scores = score(found.truth, found.probabilities, labels)
-    risks = np.stack([1 - found.risk, found.risk], axis=1)
-    area = score(found.is_malignant.astype(np.int64), risks, ("benign", "malignant")).macro_auc
-    counts = count_decisions(found, decisions)
-    refused = np.mean([decision.triage == "unassessable" for decision in decisions])
-    routine = [c["routine"] / max(1, c["images"] - c["unassessable"]) for c in counts.values()]
-    figures = [f"{value:.3f}" for value in (scores.accuracy, scores.balanced_accuracy, area)]
-    return [*figures, *(f"{share:.1%}" for share in (refused, *routine))]
 
 
 def _stored_like_ham10000(path: Path) -> Pixels:

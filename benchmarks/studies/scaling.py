@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Annotated, NamedTuple
 
 import typer
@@ -17,10 +16,8 @@ from benchmarks.report.findings import ms
 from benchmarks.studies import scaling_inputs as inputs
 from benchmarks.studies.timing import milliseconds_each
 from benchmarks.tables import aligned
-from edge_runtime import Classifier
-from edge_runtime.errors import EdgeDermError, PhotoError
+from edge_runtime.errors import EdgeDermError
 from edge_runtime.model_file.store import find_model
-from edge_runtime.support.progress import note
 
 Rows = Iterator[list[str]]
 
@@ -71,7 +68,7 @@ _COST_TITLES = ("seconds", "ms each", "peak MB", "cores busy")
 def scaling(
     photos: Annotated[Path, typer.Option(help="600x450 JPEGs as HAM10000 publishes them.")],
     part: Annotated[
-        list[str] | None, typer.Option(help="start, folders, formats or data; may repeat.")
+        list[str] | None, typer.Option(help="start, folders or data; may repeat.")
     ] = None,
     model: str = "lite",
     keep: Annotated[Path, typer.Option(help="For the generated inputs.")] = Path("runs/scaling"),
@@ -115,27 +112,6 @@ def _folders(photos: Sequence[Path], model: str, keep: Path, scale: float) -> Ro
                 ]
 
 
-def _formats(photos: Sequence[Path], model: str, keep: Path, scale: float) -> Rows:
-    classifier = Classifier(model, delegate="cpu")
-    yield ["one photo", "file MB", "Python: decode ms", "whole ms", "command: seconds", "peak MB"]
-    formats = inputs.writable_formats()
-    for megapixels, repeats in ((None, 9), (48 * scale, 1)):
-        for name in formats:
-            photo = inputs.in_format(photos[0], name, megapixels, keep)
-            try:
-                timings = [classifier.predict(photo).timing_ms for _ in range(repeats)]
-            except PhotoError as error:
-                note(f"{name} is left out: {error.cause}")
-                continue
-            decode, _, whole = map(median, zip(*timings, strict=True))
-            cost = _cost(*_infer(model), photo)
-            yield [
-                f"{name}, {f'{megapixels:g} MP' if megapixels else '224 px'}",
-                f"{photo.stat().st_size / 1e6:.2f}",
-                *(ms(decode), ms(whole), f"{cost.seconds:.2f}", f"{cost.peak_mb:,.0f}"),
-            ]
-
-
 def _data(photos: Sequence[Path], model: str, keep: Path, scale: float) -> Rows:
     yield ["read and split", *_COST_TITLES]
     photo = inputs.in_format(photos[0], "JPEG", None, keep)
@@ -167,4 +143,4 @@ def _output(*command: str | os.PathLike[str]) -> str:
     return done.stdout
 
 
-_PARTS = {"start": _start, "folders": _folders, "formats": _formats, "data": _data}
+_PARTS = {"start": _start, "folders": _folders, "data": _data}

@@ -4,39 +4,29 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageCms
+from PIL import Image
 
 from benchmarks.photos import as_a_phone_takes_it
 from edge_runtime.diagnoses import DIAGNOSES
 from edge_runtime.model_file.store import cache_key
-from edge_runtime.support.progress import note
 from edge_runtime.support.spreadsheets import writing_csv
 
-_PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-# The suffix, the mode, and how Pillow saves it.
-_FORMATS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "JPEG": ("jpg", "RGB", {"quality": 92}),
-    "JPEG, progressive": ("jpg", "RGB", {"quality": 92, "progressive": True}),
-    "JPEG, colour profile": ("jpg", "RGB", {"quality": 92, "icc_profile": _PROFILE}),
-    "JPEG, CMYK": ("jpg", "CMYK", {"quality": 92}),
-    "PNG": ("png", "RGB", {"compress_level": 1}),
-    "PNG, alpha": ("png", "RGBA", {"compress_level": 1}),
-    "PNG, palette": ("png", "P", {"compress_level": 1}),
-    "PNG, 16-bit grey": ("png", "I;16", {"compress_level": 1}),
-    "WebP": ("webp", "RGB", {"quality": 85, "method": 0}),
-    "AVIF": ("avif", "RGB", {"quality": 60, "speed": 10}),
-    "TIFF": ("tif", "RGB", {"compression": "tiff_lzw"}),
-    "BMP": ("bmp", "RGB", {}),
-    "HEIC": ("heic", "RGB", {"quality": 50, "enc_params": {"preset": "ultrafast"}}),
-    "DICOM, uncompressed": ("dcm", "RGB", {}),
+# The suffix, and how Pillow saves it.
+FORMATS: dict[str, tuple[str, dict[str, Any]]] = {
+    "JPEG": ("jpg", {"quality": 92}),
+    "JPEG, progressive": ("jpg", {"quality": 92, "progressive": True}),
+    "PNG": ("png", {"compress_level": 1}),
+    "WebP": ("webp", {"quality": 85, "method": 0}),
+    "AVIF": ("avif", {"quality": 60, "speed": 10}),
+    "TIFF": ("tif", {"compression": "tiff_lzw"}),
+    "HEIC": ("heic", {"quality": 50, "enc_params": {"preset": "ultrafast"}}),
+    "DICOM, uncompressed": ("dcm", {}),
 }
-_WRITERS = {"HEIC": "pillow_heif", "DICOM, uncompressed": "pydicom"}
 
 
 def kept(path: Path, write: Callable[[Path], object]) -> Path:
@@ -49,24 +39,15 @@ def kept(path: Path, write: Callable[[Path], object]) -> Path:
     return path
 
 
-def writable_formats() -> list[str]:
-    missing = {name: module for name, module in _WRITERS.items() if not find_spec(module)}
-    for name, module in missing.items():
-        note(f"warning: {name} is left out, since writing it needs {module}")
-    return [name for name in _FORMATS if name not in missing]
-
-
 def in_format(photo: Path, name: str, megapixels: float | None, keep: Path) -> Path:
     """The photo enlarged to `megapixels`, or with None reduced to 224 px."""
-    suffix, mode, options = _FORMATS[name]
+    suffix, options = FORMATS[name]
 
     def write(path: Path) -> None:
         with Image.open(photo) as original:
             rgb = original.convert("RGB")
         image = as_a_phone_takes_it(rgb, megapixels) if megapixels else rgb.resize((224, 224))
-        if mode == "I;16":
-            image = Image.fromarray(np.asarray(image.convert("L")).astype(np.uint16) * 257)
-        _save(image.convert(mode), path, options)
+        _save(image, path, options)
 
     return kept(keep / f"{cache_key(photo.read_bytes(), name, megapixels)}.{suffix}", write)
 

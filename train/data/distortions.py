@@ -14,11 +14,6 @@ def with_gains(pixels: Pixels, gains: ArrayLike) -> Pixels:
     return (pixels * np.asarray(gains, np.float32)).round().clip(0, 255).astype(np.uint8)
 
 
-def with_contrast(pixels: Pixels, contrast: float) -> Pixels:
-    mean = pixels.mean((0, 1))
-    return (mean + contrast * (pixels - mean)).round().clip(0, 255).astype(np.uint8)
-
-
 def blurred(pixels: Pixels, radius: float) -> Pixels:
     return np.asarray(Image.fromarray(pixels).filter(ImageFilter.GaussianBlur(radius)))
 
@@ -27,14 +22,6 @@ def as_jpeg(pixels: Pixels, quality: int) -> Pixels:
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "JPEG", quality=quality)
     return np.asarray(Image.open(file))
-
-
-def rotated(pixels: Pixels, degrees: float) -> Pixels:
-    """Mirrored margins fill the corners."""
-    margin = len(pixels) // 4
-    padded = Image.fromarray(np.pad(pixels, [(margin, margin)] * 2 + [(0, 0)], "reflect"))
-    turned = np.asarray(padded.rotate(degrees, Image.Resampling.BICUBIC))
-    return np.ascontiguousarray(turned[margin:-margin, margin:-margin])
 
 
 def vignetted(pixels: Pixels, clear: float, dark: float, depth: float = 1) -> Pixels:
@@ -62,17 +49,3 @@ def retaken(pixels: Pixels, random: np.random.Generator) -> Pixels:
     view = prepare(view[top : top + side - cut, left : left + side - cut], side)
     view = with_gains(view, random.uniform(0.75, 1.15) * random.uniform(0.92, 1.08, 3))
     return as_jpeg(view, int(random.integers(50, 98))) if random.random() < 0.5 else view
-
-
-def with_bubbles(pixels: Pixels, random: np.random.Generator) -> Pixels:
-    """Air under the contact plate: paler discs, with a dark edge and a glint."""
-    y, x = np.indices(pixels.shape[:2])[..., None]
-    result = pixels.astype(np.float64)
-    for _ in range(random.integers(4, 12)):
-        (row, column), radius = random.uniform(0.1, 0.9, 2) * len(pixels), random.uniform(3, 14)
-        outside = np.hypot(y - row, x - column) - radius
-        glint = np.exp(-((y - row + radius / 2) ** 2 + (x - column) ** 2) / radius)
-        rim = np.exp(-((outside + 1.5) ** 2))
-        result += (255 - result) * (0.15 * (outside < 0) + 0.4 * rim + 0.8 * glint).clip(0, 1)
-        result *= 1 - 0.3 * np.exp(-(outside**2))
-    return result.round().astype(np.uint8)

@@ -14,7 +14,7 @@ from edge_runtime.datasets.identity import image_key
 from edge_runtime.photo import prepare
 
 
-@pytest.mark.parametrize("name", inputs.writable_formats())
+@pytest.mark.parametrize("name", inputs.FORMATS)
 def test_each_format_holds_the_photo(example, tmp_path, name):
     written = prepare(inputs.in_format(example, name, 0.1, tmp_path), 32)
     grey, expected = (
