@@ -1,4 +1,4 @@
-"""A quick model answers, and a larger one is asked only where the quick one is unsure."""
+"""A quick model answers, and a larger one is asked only where it could raise the triage."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -13,14 +13,18 @@ from edge_runtime.errors import ModelError, PhotoError
 from edge_runtime.photo import PhotoSource
 from edge_runtime.photo.sources import NamedPhoto, rereadable
 
+NEARLY_URGENT = 0.5
+"""The share of the quick model's `urgent_from` from which a `review` gets a second look."""
 SURE_FROM = 0.55
-"""The quick model's top probability."""
+"""The top probability that will do instead, for a model that gives no triage of its own."""
 
 
 class Cascade:
     def __init__(self, first: Classifier, second: Classifier) -> None:
-        if (first.info.labels, first.info.malignant) != (second.info.labels, second.info.malignant):
-            raise ModelError(f"{second.path}: its labels are not those of {first.path.name}")
+        shared = [label for label in first.info.labels if label in second.info.labels]
+        malignant = {*shared} & {*first.info.malignant}
+        if (shared, malignant) != ([*second.info.labels], {*second.info.malignant}):
+            raise ModelError(f"{second.path}: its labels are not among those of {first.path.name}")
         if first.info.name == second.info.name:  # An answer says by name which one gave it.
             raise ModelError(
                 f"{second.path}: both models are named {first.info.name}; "
@@ -49,8 +53,16 @@ class Cascade:
         answerer = self.second if answer.model == self.second.info.name else self.first
         return answerer.with_patient(answer, patient)
 
+    def _is_worth_asking(self, quick: Prediction) -> bool:
+        if not (quick.top and quick.photo_type in self.second.info.photo_types):
+            return False
+        if (risk := quick.malignant_probability) is None:
+            return quick.scores[quick.top] < SURE_FROM
+        urgent_from = self.first.info.rules_for(quick.photo_type).thresholds.urgent_from
+        return quick.triage == "routine" or NEARLY_URGENT * urgent_from <= risk < urgent_from
+
     def _settled(self, photo: PhotoSource, quick: Prediction) -> Prediction:
-        if quick.top is None or quick.scores[quick.top] >= SURE_FROM:
+        if not self._is_worth_asking(quick):
             return quick
         careful = self.second.predict(photo)
         timing = total_timing([quick, careful])

@@ -81,7 +81,9 @@ def combine(
         info.close_up_weight if has_dermoscopy and answer.photo_type == "close_up" else 1
         for answer in usable
     ]
-    pooled = np.average([[a.scores[label] for label in info.labels] for a in usable], 0, weights)
+    # A cascade's second model may know fewer labels.
+    rows = [[answer.scores.get(label, 0) for label in info.labels] for answer in usable]
+    pooled = np.average(rows, 0, weights)
     mean = dict(zip(info.labels, pooled.tolist(), strict=True))
     # A photo that was refused or unread may show what the others do not.
     triage = "review" if (flags or incomplete) and worst.triage == "routine" else worst.triage

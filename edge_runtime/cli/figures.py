@@ -42,7 +42,7 @@ class FigureWriter:
         self.methods = [method.strip().lower() for method in methods.split(",")]
         if not set(self.methods) <= set(METHODS):
             raise EdgeDermError(f"--explain {methods}: give gradcam, shap or gradcam,shap")
-        if label not in (None, *(labels := classifiers[0].info.labels)):
+        if label not in (None, *(labels := classifiers[-1].info.labels)):
             raise EdgeDermError(f"--label {label}: the model has {', '.join(labels)}")
         if "shap" in self.methods:
             require_extra("explain", "SHAP")

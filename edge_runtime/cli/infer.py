@@ -89,7 +89,7 @@ def infer(
     ] = False,
     cascade: Annotated[
         str | None,
-        typer.Option(metavar="NAME|FILE", help="A larger model to ask where --model is unsure."),
+        typer.Option(metavar="NAME|FILE", help="A larger model, asked where it could matter."),
     ] = None,
     age: Annotated[float | None, typer.Option(metavar="YEARS", help="The patient's.")] = None,
     site: Annotated[

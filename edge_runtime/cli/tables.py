@@ -56,8 +56,9 @@ def isic_csv(path: Path, labels: Sequence[str]) -> Iterator[AddRow]:
             if not isinstance(result, PhotoError):
                 scores = dict(result.prediction.scores)
                 if joins_scc:
-                    scores["akiec"] += scores["scc"]
-                write_row([name_for(result.prediction.image), *(scores[c] for c in columns)])
+                    scores["akiec"] += scores.get("scc", 0)
+                name = name_for(result.prediction.image)
+                write_row([name, *(scores.get(label, 0) for label in columns)])
 
         yield add
 

@@ -10,7 +10,7 @@ from edge_runtime import Classifier, ModelError
 from edge_runtime.answers.refusal import ADVICE, Check, failed
 from edge_runtime.answers.triage import URGENCY, Thresholds
 from edge_runtime.answers.verdict import combine, verdict
-from edge_runtime.cascade import SURE_FROM, Cascade
+from edge_runtime.cascade import Cascade
 from edge_runtime.photo import prepare
 from train.data import distortions
 from train.synthetic import draw_lesion
@@ -128,19 +128,37 @@ class Scripted:
 
 
 @given(scores, scores)
-def test_the_cascade_asks_only_when_unsure_and_never_lowers_the_triage(
+def test_the_cascade_asks_where_the_triage_could_rise_and_never_lowers_it(
     answer, info, example, quick, careful
 ):
     first = Scripted(info, example, answer(quick))
     second = Scripted(replace(info, name="larger"), example, answer(careful))
-    found, is_unsure = Cascade(first, second).predict(example), max(quick.values()) < SURE_FROM
-    assert (second.asked, found.scores) == (is_unsure, careful if is_unsure else quick)
-    heard = [first.reply, *[second.reply] * is_unsure]
+    found, risk = Cascade(first, second).predict(example), first.reply.malignant_probability
+    is_asked = risk < 0.05 or 0.2 <= risk < 0.4
+    assert (second.asked, found.scores) == (is_asked, careful if is_asked else quick)
+    heard = [first.reply, *[second.reply] * is_asked]
     assert URGENCY[found.triage] == max(URGENCY[each.triage] for each in heard)
 
 
-def test_a_cascade_needs_the_same_labels_and_two_names(classifier, info, example):
+def test_a_second_model_gets_no_photo_of_a_type_that_it_would_refuse(answer, info, example):
+    first = Scripted(info, example, replace(answer(chances(nv=1.0)), photo_type="close_up"))
+    second = Scripted(replace(info, name="larger", photo_types=("dermoscopy",)), example, None)
+    assert Cascade(first, second).predict(example) is first.reply
+
+
+def test_a_second_model_may_know_fewer_labels(answer, info, example):
+    fewer = replace(info, name="larger", labels=("mel", "nv"), malignant=("mel",))
+    quick = answer(chances(nv=0.98, bcc=0.02))
+    careful = replace(quick, **verdict(fewer, {"mel": 0.6, "nv": 0.4}, (), "dermoscopy"))
+    found = Cascade(Scripted(info, example, quick), Scripted(fewer, example, careful))
+    whole = combine(info, [quick, found.predict(example)])
+    assert whole.triage == "urgent"
+    assert whole.scores == pytest.approx(chances(mel=0.3, nv=0.69, bcc=0.01))
+
+
+def test_a_cascade_needs_labels_that_agree_and_two_names(classifier, example):
     with pytest.raises(ModelError, match="both models are named lite-int8"):
         Cascade(classifier, classifier)
-    with pytest.raises(ModelError, match="labels are not those of lite-int8"):
-        Cascade(classifier, Scripted(replace(info, malignant=("mel",)), example, None))
+    for changes in ({"malignant": ("mel",)}, {"labels": (*classifier.info.labels, "wart")}):
+        with pytest.raises(ModelError, match="labels are not among those of lite-int8"):
+            Cascade(classifier, Scripted(replace(classifier.info, **changes), example, None))

@@ -7,7 +7,6 @@ import pillow_heif
 import pytest
 from PIL import Image
 
-from edge_runtime.cascade import SURE_FROM
 from train.synthetic import draw_lesion
 
 INFER = ("infer", "--model", "lite")
@@ -146,12 +145,16 @@ def test_a_lesion_with_an_unreadable_photo_is_not_routine(edge_derm, example):
 
 
 def test_a_cascade_says_which_model_answered(edge_derm, classifier, real_data):
-    photos = sorted(real_data.glob("isic2018_validation/**/*.jpg"))[:40]
-    done = edge_derm("infer", *photos, "--cascade", "lite-companion", "--json")
-    quick = list(classifier.predict_many(photos))
-    unsure = [bool(answer.top) and answer.scores[answer.top] < SURE_FROM for answer in quick]
-    assert [line["model"] == "lite-companion" for line in done.lines] == unsure
-    assert 0 < sum(unsure) < len(photos)
+    photos = sorted(real_data.glob("isic2018_validation/**/*.jpg"))[:20]
+    done = edge_derm("infer", *photos, "--cascade", "plus", "--json")
+    urgent_from = classifier.info.thresholds.urgent_from
+    asked = [
+        answer.triage == "routine"
+        or (answer.triage == "review" and answer.malignant_probability >= urgent_from / 2)
+        for answer in classifier.predict_many(photos)
+    ]
+    assert [line["model"] == "plus-int8" for line in done.lines] == asked
+    assert 0 < sum(asked) < len(photos)
 
 
 def test_a_pipe_is_read_like_a_file(edge_derm, example):
