@@ -15,8 +15,8 @@ from benchmarks.report.findings import (
     unavailable,
 )
 from benchmarks.results import METRICS, STAGES, Latency, Row, Run
-from benchmarks.tables import aligned
 from edge_runtime.diagnoses import NOTICE
+from edge_runtime.support.tables import aligned
 
 
 def format_findings(findings: Findings) -> Iterator[str]:

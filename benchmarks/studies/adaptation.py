@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from benchmarks.tables import aligned
 from edge_runtime.datasets import Sample
 from edge_runtime.datasets.metrics import auc
 from edge_runtime.errors import DataError
 from edge_runtime.support.extras import require_extra
+from edge_runtime.support.tables import aligned
 from train.checkpoints.locations import checkpoint_path
 from train.cli import DataOption, read_and_report
 from train.cli.train import train
@@ -50,7 +50,7 @@ def adaptation(
                 shutil.copy(sample.path, folder)
             train(model, [clinic], run, start=model)
             rows.append([str(count), *_figures(CheckpointModel(str(run), None), new, known)])
-    print(*aligned(rows), sep="\n")
+    print(*aligned(rows, 1), sep="\n")
 
 
 def _figures(model: CheckpointModel, *sets: Sequence[Sample]) -> list[str]:

@@ -4,11 +4,11 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from benchmarks.tables import aligned
 from convert.graph import Graph
 from edge_runtime.errors import ModelError
 from edge_runtime.model_file import file_format, read_info
 from edge_runtime.model_file.store import find_model
+from edge_runtime.support.tables import aligned
 
 
 class Published(NamedTuple):
@@ -69,7 +69,7 @@ def estimates(
             for low, high in ranges
         ]
         rows.append([name, f"{billions:.2f}", *cells])
-    print(*aligned(rows), sep="\n")
+    print(*aligned(rows, 1), sep="\n")
 
 
 def _rough(value: float) -> str:

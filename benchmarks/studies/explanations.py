@@ -10,12 +10,12 @@ import typer
 from PIL import Image
 
 from benchmarks.studies.safety import PartOption, RealData, mask_of, part_of
-from benchmarks.tables import aligned
 from edge_runtime import Classifier
 from edge_runtime.explanation.regions import featureless
 from edge_runtime.explanation.shapley import explain_regions
 from edge_runtime.photo import Pixels, prepare
 from edge_runtime.support.extras import require_extra
+from edge_runtime.support.tables import aligned
 from train.data.sampling import classes_in_turn
 
 Images = Annotated[int, typer.Option(min=2, help="How many images; classes take turns.")]
@@ -57,7 +57,7 @@ def explanations(
         means = [f"{np.mean(each):.3f}" for each in (inside, *curve, curve, flat)]
         paired = f"{gap.mean():+.3f} ± {1.96 * gap.std(ddof=1) / len(gap) ** 0.5:.3f}"
         rows.append([name, f"{1000 * np.median(seconds):.1f}", *means, paired])
-    print(*aligned(rows), sep="\n")
+    print(*aligned(rows, 1), sep="\n")
 
 
 def _stock_shap(classifier: Classifier) -> Callable[[Pixels, int], np.ndarray]:

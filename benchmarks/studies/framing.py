@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from benchmarks.tables import aligned
 from edge_runtime import Classifier
 from edge_runtime.diagnoses import is_melanoma
 from edge_runtime.model_file import read_split
 from edge_runtime.photo import Pixels, prepare
+from edge_runtime.support.tables import aligned
 from train.cli import DataOption, read_and_report
 from train.data import artefacts, distortions
 from train.evaluation.decisions import decisions_of
@@ -54,4 +54,4 @@ def framing(model: str, data: DataOption, part: Literal["test", "validation"] = 
         was_urgent = levels == "urgent" if was_urgent is None else was_urgent
         counts = (str(np.sum(levels == level)) for level in ("routine", "urgent", "unassessable"))
         rows.append([name, *counts, f"{np.mean(levels[was_urgent] == 'urgent'):.1%}"])
-    print(*aligned(rows), sep="\n")
+    print(*aligned(rows, 1), sep="\n")

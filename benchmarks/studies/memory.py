@@ -19,10 +19,10 @@ from PIL import Image
 
 from benchmarks.studies import scaling_inputs as inputs
 from benchmarks.studies.kiosk import Client, serving
-from benchmarks.tables import aligned
 from edge_runtime.errors import CheckFailedError
 from edge_runtime.kiosk.settings import Settings
 from edge_runtime.model_file.store import DEFAULT_MODEL
+from edge_runtime.support.tables import aligned
 
 INFER_CAP_MB, KIOSK_CAP_MB = 450, 600
 # Megapixels: what a phone takes, or else about the most that the limit admits.
@@ -61,7 +61,7 @@ def memory(
     options = ("--model", model, "--threads", str(threads))
     rows = [["three at once of", "infer: answered", "seconds", "peak MB"]]
     rows += [[name, *_infer([path] * _COPIES, options)] for name, path in sent.items()]
-    print(*aligned(rows), sep="\n", flush=True)
+    print(*aligned(rows, 1), sep="\n", flush=True)
     print(f"The kiosk, sent them all at once: {_kiosk(list(sent.values()), options)}")
 
 

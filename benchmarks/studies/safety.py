@@ -9,7 +9,6 @@ import numpy as np
 import typer
 from PIL import Image
 
-from benchmarks.tables import aligned
 from edge_runtime import Classifier
 from edge_runtime.answers.triage import Triage
 from edge_runtime.cascade import Cascade
@@ -18,6 +17,7 @@ from edge_runtime.diagnoses import is_melanoma, known_malignant
 from edge_runtime.model_file import read_split
 from edge_runtime.photo import Pixels, prepare
 from edge_runtime.photo.folders import files_under, is_photo
+from edge_runtime.support.tables import aligned
 from train.cli import DataOption, read_and_report
 from train.data import distortions
 from train.data.outside_sets import halves
@@ -61,7 +61,7 @@ def refusals(
     for name, images in sets.items():
         levels = [decision.triage for decision in decisions_of(classifier.predict_many(images))]
         rows.append([name, str(len(levels)), *(str(levels.count(x)) for x in get_args(Triage))])
-    print(*aligned(rows), sep="\n")
+    print(*aligned(rows, 1), sep="\n")
 
 
 def second_looks(
@@ -90,7 +90,7 @@ def second_looks(
         asked = np.mean([answer.model == second.info.name for answer in answers])
         milliseconds = np.mean([answer.timing_ms.total for answer in answers])
         rows.append([name, *counts, f"{asked:.0%}", f"{milliseconds:.1f}"])
-    print(*aligned(rows), sep="\n")
+    print(*aligned(rows, 1), sep="\n")
 
 
 def part_of(

@@ -15,9 +15,9 @@ from benchmarks.photos import photos_in, spread
 from benchmarks.report.findings import ms
 from benchmarks.studies import scaling_inputs as inputs
 from benchmarks.studies.timing import milliseconds_each
-from benchmarks.tables import aligned
 from edge_runtime.errors import EdgeDermError
 from edge_runtime.model_file.store import find_model
+from edge_runtime.support.tables import aligned
 
 Rows = Iterator[list[str]]
 
@@ -79,7 +79,9 @@ def scaling(
         raise EdgeDermError(f"--part {unknown[0]}: give {', '.join(_PARTS)}")
     sources = spread(photos_in(photos), 28)
     for name in part or _PARTS:
-        print(*aligned(list(_PARTS[name](sources, model, keep, scale))), "", sep="\n", flush=True)
+        print(
+            *aligned(list(_PARTS[name](sources, model, keep, scale)), 1), "", sep="\n", flush=True
+        )
 
 
 def _start(photos: Sequence[Path], model: str, keep: Path, scale: float) -> Rows:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from edge_runtime.diagnoses import NOTICE
+from edge_runtime.support.tables import aligned
 from train.evaluation.decisions import COLUMNS, Decision, cells, count_decisions
 from train.evaluation.outcomes import Outcomes
 from train.evaluation.summary import draws_of, estimate, resamples_for
-from train.evaluation.terminal import aligned
 from train.evaluation.wording import TITLES, interval, number
 
 Comparison = dict[str, Any]

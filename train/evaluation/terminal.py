@@ -1,8 +1,7 @@
 """The report as lines of text."""
 
-from collections.abc import Sequence
-
 from edge_runtime.diagnoses import NOTICE
+from edge_runtime.support.tables import aligned
 from train.evaluation.decisions import COLUMNS, group_rows_of, rows_of
 from train.evaluation.groups import FACETS
 from train.evaluation.report import Report
@@ -49,9 +48,3 @@ def format_report(report: Report) -> list[str]:
 def _cells(estimate: Estimate) -> tuple[str, str]:
     bounds = interval(estimate)
     return number(estimate["value"]), f"({bounds})" if bounds else ""
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    columns = range(max(map(len, rows)))
-    widths = [max(len(row[index]) for row in rows if index < len(row)) for index in columns]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -8,7 +8,7 @@ from benchmarks.analysis.uncertainty import chance_of_worsening, with_interval
 from benchmarks.report.findings import METRIC_TITLES, ms, share
 from benchmarks.results import METRICS, Accuracy
 from benchmarks.studies.peers.measuring import Lap
-from benchmarks.tables import aligned
+from edge_runtime.support.tables import aligned
 
 _SIGNIFICANCE = 0.05
 
@@ -33,7 +33,7 @@ def accuracy_table(entries: Sequence[Entry], reference: str) -> Iterator[str]:
         ]
         for entry in entries
     ]
-    yield from aligned([["", *METRIC_TITLES.values(), "agreement"], *rows])
+    yield from aligned([["", *METRIC_TITLES.values(), "agreement"], *rows], 1)
 
 
 def time_table(entries: Sequence[Entry], laps: Mapping[str, Sequence[Lap]]) -> Iterator[str]:
