@@ -1,6 +1,5 @@
 import typer
 
-from benchmarks.studies.adaptation import adaptation
 from benchmarks.studies.browser import browser
 from benchmarks.studies.estimates import estimates
 from benchmarks.studies.explanations import explanations
@@ -17,7 +16,7 @@ from edge_runtime.cli.app import PLAIN_OUTPUT, run
 app = typer.Typer(no_args_is_help=True, **PLAIN_OUTPUT)
 for benchmark in (
     *(peers, forms, scaling, memory, estimates, kiosk, browser, training),
-    *(explanations, refusals, second_looks, framing, adaptation),
+    *(explanations, refusals, second_looks, framing),
 ):
     app.command()(benchmark)
 run(app, "python -m benchmarks")
