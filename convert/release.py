@@ -17,6 +17,7 @@ from edge_runtime.cli.app import PLAIN_OUTPUT
 from edge_runtime.cli.app import run as run_command
 from edge_runtime.companion import companion_path
 from edge_runtime.errors import ModelError
+from edge_runtime.model_file import read_graph, read_info, write_model
 from edge_runtime.model_file.store import (
     ACCURATE_MODEL,
     PACKAGED_FOLDER,
@@ -69,6 +70,9 @@ def release(
         )
         if model == ACCURATE_MODEL:
             companion_path(path).unlink()  # It is too large to ship.
+        elif model in PACKAGED_MODELS:  # The model beside it has the split, so leave that out.
+            beside = companion_path(path)
+            write_model(beside, read_graph(beside), read_info(beside), None)
         record.save(record_path(model))
         assert record.safeguards
         probes = dict(zip(record.safeguards.probe_limits, record.safeguards.probes, strict=True))

@@ -77,6 +77,13 @@ def example():
 
 
 @pytest.fixture(scope="session")
+def harmless(tmp_path_factory):
+    """A photo that `lite` calls routine by a wide margin."""
+    synthetic.draw_lesion("vasc", 0).save(path := tmp_path_factory.mktemp("photos") / "lesion.jpg")
+    return path
+
+
+@pytest.fixture(scope="session")
 def classifier():
     """The quick model. tests/edge_runtime/test_default_model.py holds `plus` to its promises."""
     return Classifier("lite")

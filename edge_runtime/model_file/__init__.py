@@ -74,7 +74,7 @@ class ModelInfo:
         return Rules(self.thresholds, self.candidate_floors)
 
 
-def write_model(path: Path, graph: bytes, info: ModelInfo, split: Split) -> None:
+def write_model(path: Path, graph: bytes, info: ModelInfo, split: Split | None) -> None:
     """Write in place; callers give a scratch path, and publish the file once it is checked."""
     path.write_bytes(graph)
     header = {
@@ -82,7 +82,8 @@ def write_model(path: Path, graph: bytes, info: ModelInfo, split: Split) -> None
         "graph_bytes": len(graph),
         "graph_crc32": zlib.crc32(graph),
     }
-    members = {_INFO_MEMBER: json.dumps(header | asdict(info)), _SPLIT_MEMBER: split.to_json()}
+    members = {_INFO_MEMBER: json.dumps(header | asdict(info))}
+    members |= {_SPLIT_MEMBER: split.to_json()} if split else {}
     if file_format(path) == "onnx":
         with path.open("ab") as file:
             file.writelines(onnx_metadata.entry(name, text) for name, text in members.items())
@@ -173,6 +174,9 @@ def _read_member(path: Path, member: str) -> bytes:
         with zipfile.ZipFile(path) as archive, archive.open(member) as content:
             return content.read(_MAX_MEMBER_BYTES)
     except Exception as error:  # A damaged archive can raise any of half a dozen types.
+        if member == _SPLIT_MEMBER:
+            cause = "no list of its training images; the file is a companion, or damaged"
+            raise ModelError(f"{path}: {cause}") from error
         raise ModelError(
             f"{path}: no edge-derm metadata; the file is cut short or damaged, "
             "or was not written by `edge-derm convert`"

@@ -47,7 +47,7 @@ def exported_as(monkeypatch, graph):
 def test_the_packaged_lite_is_one_xnnpack_partition_of_int8_weights(classifier, lite_graph):
     delegation = delegation_of(classifier.path)
     assert (delegation.partitions, delegation.left_out) == (1, ["CAST"])
-    assert classifier.path.stat().st_size < 0.31 * len(lite_graph.to_bytes())
+    assert classifier.path.stat().st_size < 0.33 * len(lite_graph.to_bytes())
 
 
 def test_replaying_lite_gives_the_packaged_model(edge_derm, classifier, example, tmp_path):

@@ -41,13 +41,13 @@ def with_metadata(classifier, path, **changes):
 def test_the_example_gets_a_full_answer(classifier, example):
     answer = classifier.predict(example)
     chances = answer.probabilities
-    assert list(chances) == ["akiec", "bcc", "bkl", "df", "mel", "nv", "vasc"]
+    assert list(chances) == ["akiec", "bcc", "bkl", "df", "mel", "nv", "scc", "vasc"]
     assert sum(chances.values()) == pytest.approx(1, abs=1e-5)
-    assert len(set(chances.values())) == 7, "the ISIC scorer counts a tie as wrong"
-    assert (answer.top, answer.triage, answer.model) == ("nv", "routine", "lite-int8")
+    assert len(set(chances.values())) == 8, "the ISIC scorer counts a tie as wrong"
+    assert (answer.top, answer.triage, answer.model) == ("nv", "review", "lite-int8")
     assert answer.differential[0] == ("nv", chances["nv"])
     assert answer.malignant_probability == pytest.approx(
-        chances["mel"] + chances["bcc"] + chances["akiec"]
+        chances["mel"] + chances["bcc"] + chances["akiec"] + chances["scc"]
     )
 
 
@@ -87,9 +87,9 @@ def test_whatever_holds_a_photo_gives_one_answer_and_a_name(classifier, tmp_path
         assert [answer.scores for answer in classifier.predict_many(one)] == [answers[0].scores]
 
 
-def test_combine_takes_a_batch_as_it_comes(classifier, example):
-    assert classifier.combine(classifier.predict_many([example] * 2)).triage == "routine"
-    assert classifier.combine(classifier.predict_many([example, "gone.jpg"])).triage == "review"
+def test_combine_takes_a_batch_as_it_comes(classifier, harmless):
+    assert classifier.combine(classifier.predict_many([harmless] * 2)).triage == "routine"
+    assert classifier.combine(classifier.predict_many([harmless, "gone.jpg"])).triage == "review"
     with pytest.raises(PhotoError, match=r"gone\.jpg: no such file"):
         classifier.combine(classifier.predict_many(["gone.jpg"]))
 
@@ -180,8 +180,9 @@ def test_a_format_1_file_still_answers_and_calls_nothing_routine(classifier, exa
     old.drop_unused()
     (path := tmp_path / "old.tflite").write_bytes(graph := old.to_bytes())
     fields = parts(classifier)[1]
-    for added in ("checks", "min_side", "candidate_floors", "branches"):
+    for added in ("checks", "min_side", "candidate_floors", "branches", "framing", "photo_types"):
         del fields[added]
+    del fields["close_ups"], fields["context"], fields["close_up_weight"]
     del fields["self_test"]["checks"], fields["self_test"]["map_tolerance"]
     fields |= {"format_version": 1, "graph_bytes": len(graph), "graph_crc32": zlib.crc32(graph)}
     fields["thresholds"] = {"urgent_from": 0.5, "routine_below": None}
@@ -189,7 +190,7 @@ def test_a_format_1_file_still_answers_and_calls_nothing_routine(classifier, exa
         archive.writestr("edge-derm.json", json.dumps(fields))
     answer = Classifier(path).predict(example)
     assert answer.probabilities == pytest.approx(classifier.predict(example).probabilities)
-    assert (answer.triage, len(answer.candidates)) == ("review", 7)
+    assert (answer.triage, len(answer.candidates)) == ("review", 8)
 
 
 def test_the_self_test_covers_the_checks_and_a_slight_fault_in_the_maps(classifier):
@@ -212,12 +213,12 @@ def test_a_model_without_our_metadata_is_refused(classifier, tmp_path):
         ({"format_version": 4}, "model format 4 needs a newer edge-derm"),
         ({"thresholds": {"urgent_from": 0.2, "routine_below": 0.3}}, "thresholds must rise"),
         ({"framing": "crop"}, "an unknown framing"),
-        ({"photo_types": ["dermoscopy", "close_up"]}, "each photo type needs its thresholds"),
-        ({"labels": ["mel"], "malignant": []}, "labels do not match"),
-        ({"malignant": ["scc"]}, "metadata is damaged"),
+        ({"close_ups": None}, "each photo type needs its thresholds"),
+        ({"labels": ["mel"], "malignant": [], "context": {}}, "labels do not match"),
+        ({"malignant": ["wart"]}, "metadata is damaged"),
         ({"thresholds": None}, "metadata is damaged"),
         ({"input_size": 100}, "LiteRT cannot run this model"),
-        ({"self_test": {"probabilities": [0] * 7, "class_maps": [1] * 343}}, "fails its self-test"),
+        ({"self_test": {"probabilities": [0] * 8, "class_maps": [1] * 392}}, "fails its self-test"),
     ],
 )
 def test_wrong_metadata_is_refused(classifier, tmp_path, changes, message):

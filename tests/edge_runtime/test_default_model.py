@@ -1,7 +1,6 @@
 """`plus` as shipped: both types of photo, any framing, and a refusal where it cannot judge."""
 
 import csv
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -35,8 +34,8 @@ def test_it_is_the_default_and_within_its_size(plus):
     assert (plus.info.framing, plus.info.photo_types) == ("trim", ("dermoscopy", "close_up"))
 
 
-def test_it_keeps_ham10000_s_parts(plus, classifier):
-    assert read_split(classifier.path).part_of.items() <= read_split(plus.path).part_of.items()
+def test_it_has_the_same_test_images_as_lite(plus, classifier):
+    assert read_split(classifier.path).part_of == read_split(plus.path).part_of
 
 
 def test_each_type_of_photo_has_its_own_thresholds(plus):
@@ -102,16 +101,14 @@ def test_its_companion_is_asked_for_by_the_command_that_writes_it(
     assert done.status == 2 and "run `edge-derm convert plus` once" in done.err
 
 
-def test_shap_adds_up_on_a_trimmed_photo_and_spares_the_surround(classifier, example, tmp_path):
+def test_shap_adds_up_on_a_trimmed_photo_and_spares_the_surround(classifier, example):
     pytest.importorskip("shap")
     from edge_runtime.explanation import Explainer
     from edge_runtime.figure import draw_figure
 
-    quick = Classifier(shutil.copy(classifier.path, tmp_path))
-    quick.info = replace(quick.info, framing="trim")
     photo = np.pad(np.asarray(Image.open(example)), [(0, 0), (600, 0), (0, 0)])
-    answer = quick.predict(photo)
-    explained = Explainer(quick, shap=True, budget=64).explain(photo, answer)
+    answer = classifier.predict(photo)
+    explained = Explainer(classifier, shap=True, budget=64).explain(photo, answer)
     values = explained.shap.values
     assert explained.shap.base + values.sum() == pytest.approx(answer.scores[answer.top], abs=1e-5)
     assert not values[:, :14].any() and (explained.shap.regions[:, :14] == -1).all()

@@ -24,6 +24,7 @@ from edge_runtime.kiosk.server.running import Server
 from edge_runtime.kiosk.settings import Settings
 from edge_runtime.kiosk.store import accounts, answers, cases, reserve
 from edge_runtime.kiosk.store.database import Store
+from edge_runtime.model_file.store import find_model
 from train.synthetic import draw_lesion
 
 PASSWORD = "correct horse battery"
@@ -138,14 +139,16 @@ class Kiosk:
     def say(self, *script):
         """One of SCRIPTS, a flag or an exception for each photo. The last one repeats."""
         classifier, remaining = self.station.model.classifier, list(script)
-        classifier.info = info = replace(classifier.info, thresholds=THRESHOLDS)
+        # The released terms for age would shift the script. A test's own model keeps its terms.
+        terms = {} if classifier.path == find_model("lite") else classifier.info.context
+        classifier.info = info = replace(classifier.info, thresholds=THRESHOLDS, context=terms)
 
         def predict(content):
             wanted = remaining.pop(0) if remaining[1:] else remaining[0]
             if isinstance(wanted, Exception):
                 raise wanted
             top, share = SCRIPTS.get(wanted, SCRIPTS["routine"])
-            scores = dict.fromkeys(info.labels, (1 - share) / 6) | {top: share}
+            scores = dict.fromkeys(info.labels, (1 - share) / 7) | {top: share}
             flags = () if wanted in SCRIPTS else (wanted,)
             real = type(classifier).predict(classifier, content)
             return replace(real, **verdict(info, scores, flags, "dermoscopy"))

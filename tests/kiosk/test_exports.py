@@ -175,13 +175,14 @@ def test_confirmed_cases_make_a_folder_that_train_reads(kiosk, photo, tmp_path):
     assert list(training.write_training_folder(kiosk.store, again).values()) == [3, 3, 1, 1]
 
 
-def test_the_default_model_takes_close_ups_and_the_exports_say_which_is_which(start, real_data):
+def test_the_default_model_takes_close_ups_and_the_exports_say_which_is_which(
+    start, real_data, lite_with
+):
     kiosk = start(model=Settings.model)
     assert ">Take a close, sharp photo" in kiosk.guest.get("/").text
-    assert (
-        ">Hold the dermatoscope"
-        in start(store=kiosk.store.folder.with_name("b")).guest.get("/").text
-    )
+    only_dermoscopy = str(lite_with(photo_types=("dermoscopy",), close_ups=None, context={}))
+    other = start(store=kiosk.store.folder.with_name("b"), model=only_dermoscopy)
+    assert ">Hold the dermatoscope" in other.guest.get("/").text
     (close_up,) = real_data.glob("milk10k_sample/images/*/ISIC_8149219.jpg")
     dermoscopy = real_data / "full_size/ISIC_0024310.jpg"
     number = kiosk.guest.submit(close_up.read_bytes(), dermoscopy.read_bytes()).json()["number"]

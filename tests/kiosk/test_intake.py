@@ -206,7 +206,7 @@ def test_the_patient_shifts_the_answer_and_the_clinician_sees_both(
     start, lite_with, age, symptoms, triage, level
 ):
     melanoma = {"age 80": 6, "age 40": 0, "symptoms growth yes": 3.5}
-    terms = {name: [0, 0, 0, 0, term, 0, 0] for name, term in melanoma.items()}
+    terms = {name: [0, 0, 0, 0, term, 0, 0, 0] for name, term in melanoma.items()}
     kiosk = start(model=str(lite_with(context={"dermoscopy": terms})))
     case = kiosk.case(kiosk.add("routine", age=age, symptoms=symptoms))
     assert (case.assessment.triage, case.level) == (triage, level)

@@ -79,7 +79,7 @@ def test_a_teacher_must_know_every_label(edge_derm, three_classes):
     options = ("--data", three_classes, "--teacher", "fm6", "--map-label", "vasc=wart")
     done = edge_derm("train", "lite", *options)
     assert done.status == 2
-    assert "has the labels akiec, mel, wart, and the teacher fm6 has akiec, bcc" in done.err
+    assert "nv, vasc, wart, and the teacher fm6 has akiec, bcc" in done.err
 
 
 def test_fine_tuning_starts_from_the_columns_of_shared_labels():

@@ -222,11 +222,9 @@ def test_a_browser_that_cannot_reduce_a_jpeg_comes_close(app, example):
 def verdict_vectors(lite):
     """Random scores, and scores and measures on each limit and just to either side."""
     random = np.random.default_rng(0)
+    both = replace(lite, close_ups=Rules(Thresholds(0.2, None), dict.fromkeys(lite.labels, 0.1)))
+    lite = replace(lite, framing="whole", photo_types=("dermoscopy",), close_ups=None)
     plain = replace(lite, checks=(), min_side=0, candidate_floors={}, thresholds=Thresholds())
-    close_ups = Rules(Thresholds(0.2, None), dict.fromkeys(lite.labels, 0.1))
-    both = replace(
-        lite, framing="trim", photo_types=("dermoscopy", "close_up"), close_ups=close_ups
-    )
     for info, kind in (
         (lite, []),
         (plain, []),
@@ -236,10 +234,10 @@ def verdict_vectors(lite):
     ):
         passing = [*(check.limit - 1 for check in info.checks), *kind]
         edges = [*asdict(lite.thresholds).values(), 0.5, *lite.candidate_floors.values()]
-        rows = [*random.dirichlet([0.3] * 7, 30).tolist(), [1 / 7] * 7, [0.6, 0.6, 0, 0, 0, 0, 0]]
+        rows = [*random.dirichlet([0.3] * 8, 30).tolist(), [1 / 8] * 8, [0.6, 0.6, *[0] * 6]]
         for edge in edges:
             for melanoma in (np.nextafter(edge, 0), edge, np.nextafter(edge, 1)):
-                rows.append([0, 0, 0, 0, float(melanoma), 1 - edge, 0])
+                rows.append([0, 0, 0, 0, float(melanoma), 1 - edge, 0, 0])
         for scores in rows:
             yield info, scores, passing, 450
         for short_side in (info.min_side - 1, info.min_side):

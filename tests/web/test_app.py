@@ -248,7 +248,8 @@ def test_a_format_1_file_answers_with_a_warning(
     def without_later_keys(info):
         fields = as_dict(info)
         del fields["self_test"]["checks"]
-        later = ("checks", "min_side", "candidate_floors", "branches")
+        later = ("checks", "min_side", "candidate_floors", "branches", "framing", "photo_types")
+        later += ("close_ups", "context", "close_up_weight")
         return {key: fields[key] for key in fields if key not in later} | {"format_version": 1}
 
     monkeypatch.setattr(model_file, "asdict", without_later_keys)
@@ -346,8 +347,8 @@ def test_the_patients_story_gives_pythons_answer_and_goes_with_the_photo(
 ):
     random = np.random.default_rng(0)
     patient = Patient.from_options(67, "back", "itching")
-    terms = {name: random.normal(0, 0.4, 7).tolist() for name in patient.facts()}
-    terms["site trunk"] = [0, 0, 0, 0, 6, 0, 0]
+    terms = {name: random.normal(0, 0.4, 8).tolist() for name in patient.facts()}
+    terms["site trunk"] = [0, 0, 0, 0, 6, 0, 0, 0]
     path = lite_with(context={"dermoscopy": terms})
     write_site(str(path), path.parent)
     app = new_app(path.with_name("changed-web"), service_workers="block").start()

@@ -24,8 +24,8 @@ def labels_for(
     for name, own in known.items():
         if name in teachers and own != labels:
             raise DataError(
-                f"{dataset.name}: has the labels {', '.join(dataset.labels)}, and the teacher "
-                f"{name} has {', '.join(own)}; fine-tune it on this data first, with --from"
+                f"{dataset.name}: the model would have the labels {', '.join(labels)}, and the "
+                f"teacher {name} has {', '.join(own)}; fine-tune it on this data first, with --from"
             )
         if not set(own) & set(labels):
             note(f"warning: no label is one of {name}'s, so the model will know only the new ones")

@@ -13,7 +13,6 @@ from benchmarks.analysis.scoring import stored_accuracy
 from benchmarks.report.findings import Findings
 from edge_runtime.errors import DataError
 from edge_runtime.model_file import read_split
-from edge_runtime.model_file.store import find_model
 
 
 @given(st.lists(st.tuples(st.integers(1, 6), st.integers(1, 6)), min_size=1, unique=True))
@@ -137,9 +136,9 @@ def test_a_file_without_checks_is_never_recommended(made_up):
 
 
 def test_scores_from_different_images_are_never_ranked(made_up, classifier):
-    stored = [
-        stored_accuracy(classifier.info, read_split(find_model(name))) for name in ("lite", "plus")
-    ]
+    split = read_split(classifier.path)
+    fewer = replace(split, part_of=dict(list(split.part_of.items())[::2]))
+    stored = [stored_accuracy(classifier.info, each) for each in (split, fewer)]
     run = made_up.run(*(made_up.row(str(n), 5 + n, accuracy=each) for n, each in enumerate(stored)))
     assert (recommend(run, Budget()), frontier(run.rows, "accuracy")) == (None, [])
     assert "different images" in Findings([run], Budget()).advice(run)[0]

@@ -104,19 +104,20 @@ def test_the_grafted_graph_measures_what_the_manual_says(lite_graph, images):
     around = uniform_filter(cells, (7, 7, 1), mode="constant")
     around /= uniform_filter(np.ones_like(cells), (7, 7, 1), mode="constant")
     contrast = (np.abs(cells - around) / (around + 10))[2:-2, 2:-2].max((0, 1)).mean()
-    scene, blur, close_up = safeguards.probes @ np.append(plain.features, 1)
+    scene, blur, swapped, bare, kind = safeguards.probes @ np.append(plain.features, 1)
     expected = [
-        ("not_dermoscopy", scene),
+        ("swapped_channels", swapped),
+        ("not_skin", scene),
         ("too_dark", -cells.mean(2).max()),
         ("too_bright", 100 * ((cells[..., 1] - 243) / 6).clip(0, 1).mean()),
         ("greyscale", -np.abs(np.diff(cells)).max((0, 1)).sum()),
         ("no_lesion", -100 * contrast),
         ("blurred", blur),
-        ("not_dermoscopy", close_up),
+        ("no_lesion", bare),
     ]
     assert [check.flag for check in checks] == [flag for flag, _ in expected]
-    assert found.checks == pytest.approx([value for _, value in expected], abs=0.02)
-    assert 0 < found.checks[2] < 100
+    assert found.checks == pytest.approx([*(value for _, value in expected), kind], abs=0.02)
+    assert 0 < found.checks[3] < 100
 
 
 def test_the_probes_read_the_same_in_int8_and_in_float(lite_graph, classifier, images):
@@ -136,7 +137,8 @@ def test_examples_teach_the_scope_check(synthetic_data, released_lite, tmp_path)
     def is_refused(examples):
         features = features_of(np.asarray(Image.open(sample.path)) for sample in train)
         validation = Readings(train, features, features)
-        probes, limits = fit_probes(features_of, released_lite.run, train, validation, examples, {})
+        run = replace(released_lite.run, photo_types=("dermoscopy",))
+        probes, limits = fit_probes(features_of, run, train, validation, examples, {})
         return probes[list(limits).index("close_up")] @ [60, 110, 210, 1] > limits["close_up"]
 
     assert is_refused(ScopeExamples(outside=[blue] * 5))

@@ -13,7 +13,7 @@ from edge_runtime.answers.triage import URGENCY, Thresholds
 from edge_runtime.answers.verdict import combine, verdict, with_patient
 from edge_runtime.datasets import read_dataset
 
-LABELS = ("akiec", "bcc", "bkl", "df", "mel", "nv", "vasc")
+LABELS = ("akiec", "bcc", "bkl", "df", "mel", "nv", "scc", "vasc")
 
 
 def row(**factors):
@@ -76,7 +76,7 @@ def test_a_warning_sign_is_never_routine(info, answer):
 
 
 @given(
-    st.lists(st.floats(0.001, 1), min_size=7, max_size=7),
+    st.lists(st.floats(0.001, 1), min_size=8, max_size=8),
     st.none() | st.floats(0, 120),
     st.sampled_from([None, "face", "foot", "genital"]),
     st.dictionaries(st.sampled_from(SYMPTOMS), st.booleans()),

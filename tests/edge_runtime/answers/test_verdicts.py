@@ -15,8 +15,8 @@ from edge_runtime.photo import prepare
 from train.data import distortions
 from train.synthetic import draw_lesion
 
-LABELS = ("akiec", "bcc", "bkl", "df", "mel", "nv", "vasc")
-weights = st.lists(st.floats(0.001, 1), min_size=7, max_size=7)
+LABELS = ("akiec", "bcc", "bkl", "df", "mel", "nv", "scc", "vasc")
+weights = st.lists(st.floats(0.001, 1), min_size=8, max_size=8)
 scores = weights.map(
     lambda w: {k: v**4 / sum(x**4 for x in w) for k, v in zip(LABELS, w, strict=True)}
 )
@@ -58,8 +58,8 @@ def bare_skin():
         (distortions.greyscale, "greyscale"),
         (lambda x: prepare(x, 100), "too_small"),
         (lambda x: np.full_like(x, (220, 170, 160)), "no_lesion"),
-        (lambda x: np.random.default_rng(0).integers(0, 256, x.shape, np.uint8), "not_dermoscopy"),
-        (lambda x: page(), "not_dermoscopy"),
+        (lambda x: np.random.default_rng(0).integers(0, 256, x.shape, np.uint8), "not_skin"),
+        (lambda x: page(), "not_skin"),
     ],
 )
 def test_a_poor_photo_gets_a_reason_and_no_diagnosis(classifier, example, spoil, flag):

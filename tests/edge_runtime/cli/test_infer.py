@@ -27,9 +27,9 @@ def test_the_default_output_is_a_ranked_differential(edge_derm, classifier, exam
     lines = done.out.splitlines()
     assert (done.status, done.err) == (0, "")
     assert lines[1] == (
-        f"  triage: routine (probability of malignancy {expected.malignant_probability:.1%})"
+        f"  triage: review (probability of malignancy {expected.malignant_probability:.1%})"
     )
-    assert [line.split()[:2] for line in lines[2:9]] == [
+    assert [line.split()[:2] for line in lines[2:10]] == [
         [label, f"{probability:.1%}"] for label, probability in expected.differential
     ]
     assert "not a medical device" in done.out
@@ -92,7 +92,8 @@ def test_isic_csv_is_the_challenge_s_format_and_safe_in_a_spreadsheet(
     header, *body = rows(tmp_path / "o.csv")
     assert header == ["image", "MEL", "NV", "BCC", "AKIEC", "BKL", "DF", "VASC"]
     assert [row[0] for row in body] == ["ISIC_1", "'=1+1", "x/ISIC_1.jpg"]
-    expected = classifier.predict(example).probabilities
+    expected = dict(classifier.predict(example).probabilities)
+    expected["akiec"] += expected["scc"]
     assert [float(cell) for cell in body[0][1:]] == [expected[c.lower()] for c in header[1:]]
 
 
@@ -126,10 +127,10 @@ def test_a_refused_photo_gets_advice_and_is_scored_only_for_isic(edge_derm, exam
     assert sum(map(float, rows(tmp_path / "o.csv")[1][1:])) == pytest.approx(1, abs=1e-5)
 
 
-def test_photos_of_one_lesion_get_one_answer(edge_derm, classifier, example, tmp_path):
+def test_photos_of_one_lesion_get_one_answer(edge_derm, classifier, harmless, tmp_path):
     draw_lesion("mel", 0).save(other := tmp_path / "other.png")
-    alone = [classifier.predict(photo) for photo in (example, other)]
-    (whole,) = edge_derm(*INFER, example, other, "--lesion", "--json").lines
+    alone = [classifier.predict(photo) for photo in (harmless, other)]
+    (whole,) = edge_derm(*INFER, harmless, other, "--lesion", "--json").lines
     assert [photo["triage"] for photo in whole["photos"]] == ["routine", alone[1].triage]
     assert (
         (whole["triage"], whole["image"])
@@ -139,8 +140,8 @@ def test_photos_of_one_lesion_get_one_answer(edge_derm, classifier, example, tmp
     assert whole["probabilities"]["nv"] == pytest.approx(sum(a.scores["nv"] for a in alone) / 2)
 
 
-def test_a_lesion_with_an_unreadable_photo_is_not_routine(edge_derm, example):
-    done = edge_derm(*INFER, example, "gone.jpg", "--lesion", "--json")
+def test_a_lesion_with_an_unreadable_photo_is_not_routine(edge_derm, harmless):
+    done = edge_derm(*INFER, harmless, "gone.jpg", "--lesion", "--json")
     assert (done.status, [line.get("triage") for line in done.lines]) == (1, [None, "review"])
 
 
@@ -178,7 +179,7 @@ def test_odd_names_cannot_drive_the_terminal_or_stop_the_run(edge_derm, example,
         (["--threads", "0"], "--threads"),
         (["--delegate-option", "threads"], "write it as KEY=VALUE"),
         (["--label", "mel"], "go with --explain"),
-        (["--explain", "gradcam", "--label", "scc"], "the model has akiec, bcc"),
+        (["--explain", "gradcam", "--label", "wart"], "the model has akiec, bcc"),
         (["--explain", "shap", "--shap-budget", "5"], "--shap-budget"),
         (["--cascade", "nothing"], "nothing: no such model"),
         (["--explain", "lime"], "--explain"),
@@ -199,7 +200,7 @@ def test_csv_has_a_row_for_every_input_and_no_score_for_a_refused_one(
     (tmp_path / "cut.jpg").write_bytes(example.read_bytes()[:9000])
     edge_derm(*INFER, example, "grey.png", "cut.jpg", "--csv", "o.csv", cwd=tmp_path)
     header, good, grey, cut = rows(tmp_path / "o.csv")
-    assert header[:11] == [
+    assert header[:12] == [
         "image",
         "MEL",
         "NV",
@@ -208,25 +209,26 @@ def test_csv_has_a_row_for_every_input_and_no_score_for_a_refused_one(
         "BKL",
         "DF",
         "VASC",
+        "SCC",
         "triage",
         "flags",
         "error",
     ]
     assert float(good[2]) == classifier.predict(example).probabilities["nv"]
-    assert (good[0], good[8:11], good[12]) == ("lesion", ["routine", "", ""], "dermoscopy")
-    assert grey == ["grey", *[""] * 7, "unassessable", "greyscale", "", "", ""]
-    assert cut == ["cut", *[""] * 7, "unassessable", "", "the file is cut short", "", ""]
+    assert (good[0], good[9:12], good[13]) == ("lesion", ["review", "", ""], "dermoscopy")
+    assert grey == ["grey", *[""] * 8, "unassessable", "greyscale", "", "", ""]
+    assert cut == ["cut", *[""] * 8, "unassessable", "", "the file is cut short", "", ""]
 
 
-def test_no_picture_of_a_lesion_is_skipped(edge_derm, example, tmp_path):
-    copies(example, tmp_path, "benign.jpg")
+def test_no_picture_of_a_lesion_is_skipped(edge_derm, harmless, tmp_path):
+    copies(harmless, tmp_path, "benign.jpg")
     draw_lesion("mel", 0).save(tmp_path / "a.avif", quality=90, speed=10)
     pillow_heif.from_pillow(draw_lesion("mel", 0)).save(tmp_path / "b.HIF")
     (whole,) = edge_derm(*INFER, ".", "--lesion", "--json", cwd=tmp_path).lines
     assert [photo["image"] for photo in whole["photos"]] == ["./a.avif", "./b.HIF", "./benign.jpg"]
     assert whole["triage"] != "routine"
 
-    copies(example, tmp_path, "other/benign.jpg")
+    copies(harmless, tmp_path, "other/benign.jpg")
     draw_lesion("mel", 0).save(tmp_path / "other/c.gif")
     done = edge_derm(*INFER, "other", "--lesion", "--json", cwd=tmp_path)
     assert done.lines[0] == {
@@ -236,8 +238,8 @@ def test_no_picture_of_a_lesion_is_skipped(edge_derm, example, tmp_path):
     assert (done.status, done.lines[1]["triage"]) == (1, "review")
 
 
-def test_each_subfolder_is_a_lesion(edge_derm, classifier, example, tmp_path):
-    copies(example, tmp_path, "in/arm/1.jpg", "in/arm/2.jpg", "in/back/1.jpg", "in/loose.jpg")
+def test_each_subfolder_is_a_lesion(edge_derm, classifier, harmless, tmp_path):
+    copies(harmless, tmp_path, "in/arm/1.jpg", "in/arm/2.jpg", "in/back/1.jpg", "in/loose.jpg")
     draw_lesion("mel", 0).save(melanoma := tmp_path / "in/back/2.png")
     done = edge_derm(*INFER, "in/", "--lesion", "--json", "--csv", "o.csv", cwd=tmp_path)
     found = [(line["lesion"], len(line["photos"]), line["triage"]) for line in done.lines]

@@ -10,7 +10,6 @@ from edge_runtime.datasets.pixels import ONLY_BENIGN, ONLY_MALIGNANT, truth_of
 from edge_runtime.datasets.tables import read_table
 from edge_runtime.diagnoses import canonical_label, is_melanoma, known_malignant
 from edge_runtime.errors import DataError
-from edge_runtime.model_file import read_split
 from train.data.splitting import make_split
 
 
@@ -159,10 +158,11 @@ def test_isic_s_tables_give_diagnoses_and_nothing_else(real_data, name, labels):
     assert found >= labels and "mel" in known_malignant(sorted(found))
 
 
-def test_other_data_leaves_ham10000_s_parts_and_follows_them(real_data, classifier):
+def test_other_data_leaves_ham10000_s_parts_and_follows_them(real_data):
     names = ("pad_ufes_20", "isic_archive", "ham10000")
     dataset = read_dataset(*(real_data / name for name in names))
     split = make_split(dataset, "lesion", 0)
-    assert read_split(classifier.path).part_of.items() <= split.part_of.items()
+    alone = make_split(read_dataset(real_data / "ham10000"), "lesion", 0)
+    assert alone.part_of.items() <= split.part_of.items()
     pairs = [(sample.key, twin) for sample in dataset.samples for twin in sample.twins]
     assert len(pairs) >= 20 and all(split.part_of[a] == split.part_of[b] for a, b in pairs)

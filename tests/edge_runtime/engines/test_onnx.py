@@ -85,15 +85,15 @@ def every_operator(token_scale=1000):
     vit = add("RESHAPE", [x, [1, 7, 7, 2]], (1, 7, 7, 2))
 
     last = add("CONCATENATION", [cnn, vit], (1, 7, 7, 18), schema.ConcatenationOptionsT(-1))
-    head = [last, weights(7, 1, 1, 18), weights(7)]
-    maps = add("CONV_2D", head, (1, 7, 7, 7), schema.Conv2DOptionsT(VALID, 1, 1))
-    logits, features = mean(maps, [1, 2], (1, 7)), mean(last, [1, 2], (1, 18))
-    probe = [features, weights(1, 18), weights(1)]
+    head = [last, weights(8, 1, 1, 18), weights(8)]
+    maps = add("CONV_2D", head, (1, 7, 7, 8), schema.Conv2DOptionsT(VALID, 1, 1))
+    logits, features = mean(maps, [1, 2], (1, 8)), mean(last, [1, 2], (1, 18))
+    probe = [features, weights(2, 18), weights(2)]
     graph.outputs = {
         "probabilities": add("SOFTMAX", [logits], options=schema.SoftmaxOptionsT(1)),
         "class_maps": maps,
         "features": features,
-        "checks": add("FULLY_CONNECTED", probe, (1, 1), schema.FullyConnectedOptionsT()),
+        "checks": add("FULLY_CONNECTED", probe, (1, 2), schema.FullyConnectedOptionsT()),
     }
     return graph
 

@@ -15,6 +15,7 @@ from edge_runtime.companion import companion_path, open_companion
 from edge_runtime.explanation import Explainer
 from edge_runtime.explanation.regions import Masker, detail_of, featureless, regions_of
 from edge_runtime.explanation.shapley import explain_regions, shapley_values
+from edge_runtime.model_file import read_split
 from edge_runtime.photo import prepare, sources
 from train.data import distortions
 from train.synthetic import draw_lesion
@@ -85,6 +86,8 @@ def test_shap_names_its_extra(classifier, example, monkeypatch):
 def test_the_packaged_companion_is_small_and_has_nearly_the_same_maps(classifier, example):
     companion = open_companion(classifier)
     assert companion.path.stat().st_size <= 12_000_000
+    with pytest.raises(ModelError, match="no list of its training images"):
+        read_split(companion.path)
     own = classifier.predict(example)
     exact = Explainer(classifier, companion=companion).explain(example, own).gradcam
     assert 0.95 < np.corrcoef(exact.ravel(), own.gradcam().ravel())[0, 1] < 1

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from edge_runtime import Classifier
 from edge_runtime.photo import prepare, prepare_and_measure
 from edge_runtime.photo.framing import WHOLE, Box, inside_surround, placed
 from train.data import distortions
@@ -65,9 +66,8 @@ def test_a_blank_picture_or_a_speck_on_one_is_left_whole(level):
     assert inside_surround(blank) == WHOLE
 
 
-def test_a_file_of_the_whole_frame_gets_the_surround_too(classifier):
-    whole = framed(LESION, 0, 200, 0, 200, 0)
-    assert classifier.info.framing == "whole"
+def test_a_file_of_the_whole_frame_gets_the_surround_too(lite_with):
+    whole, classifier = framed(LESION, 0, 200, 0, 200, 0), Classifier(lite_with(framing="whole"))
     assert classifier.predict(whole).scores == classifier.predict(prepare(whole, 224)).scores
 
 

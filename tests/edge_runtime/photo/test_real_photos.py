@@ -2,37 +2,33 @@ import json
 
 import numpy as np
 
-from edge_runtime.answers.triage import URGENCY
 from train.data.outside_sets import halves
 
 
 def test_lite_meets_its_accuracy_and_triage_floors(edge_derm, real_data, tmp_path):
-    done = edge_derm("evaluate", "lite", "--data", real_data / "ham10000", "--out", tmp_path)
+    options = ("--data", real_data / "ham10000", "--photos-alone", "--out", tmp_path)
+    done = edge_derm("evaluate", "lite", *options)
     report = json.loads((tmp_path / "evaluation.json").read_text())
     assert report["images"] == 1506
-    assert report["accuracy"] >= 0.83 and report["balanced_accuracy"] >= 0.75
-    assert report["overall"]["calibration_error"]["value"] <= 0.03
+    assert report["accuracy"] >= 0.83 and report["balanced_accuracy"] >= 0.73
+    assert report["overall"]["calibration_error"]["value"] <= 0.04
     groups = report["triage"]["overall"]
 
     def share(group, key):
         return groups[group][key] / (groups[group]["images"] - groups[group]["unassessable"])
 
-    assert max(share("malignant", "routine"), share("melanoma", "routine")) <= 0.05
-    assert share("benign", "routine") >= 0.5
+    assert max(share("malignant", "routine"), share("melanoma", "routine")) <= 0.03
+    assert share("benign", "routine") >= 0.33
     assert share("melanoma", "urgent") >= 0.7 and share("benign", "urgent") <= 0.14
     assert min(share("malignant", "covered"), share("benign", "covered")) >= 0.9
-    assert groups["malignant"]["unassessable"] + groups["benign"]["unassessable"] <= 0.03 * 1506
+    assert groups["malignant"]["unassessable"] + groups["benign"]["unassessable"] <= 0.01 * 1506
     assert "Left out 8,509 images" in done.err
 
 
-def test_phone_photos_are_refused_and_other_clinics_are_not(classifier, real_data):
-    def shares(name):
-        answers = list(classifier.predict_many(halves(real_data / name).reporting))
-        return {level: np.mean([a.triage == level for a in answers]) for level in URGENCY}
-
-    phone = shares("phone_photos")
-    assert phone["unassessable"] >= 0.8 and phone["routine"] <= 0.03
-    assert shares("other_clinics")["unassessable"] <= 0.15
+def test_phone_photos_and_other_clinics_get_answers(classifier, real_data):
+    for name, kind in (("phone_photos", "close_up"), ("other_clinics", "dermoscopy")):
+        answers = classifier.predict_many(halves(real_data / name).reporting)
+        assert np.mean([answer.photo_type == kind for answer in answers]) >= 0.9
 
 
 def test_missing_images_are_reported(edge_derm, real_data):

@@ -25,7 +25,7 @@ from train.synthetic import draw_lesion
 
 MARKUP = "<script>document.title='x'</script>"
 FORMULA_LABEL = '=<i>"nævus"&amp;'
-LABELS = ("akiec", "bcc", "bkl", "df", "mel", FORMULA_LABEL, "vasc")
+LABELS = ("akiec", "bcc", "bkl", "df", "mel", FORMULA_LABEL, "scc", "vasc")
 IMAGES = 24
 
 
@@ -239,6 +239,6 @@ def test_a_refused_photo_is_shown_as_refused_and_not_as_called(edge_derm, exampl
     assert "mel refused as greyscale" in page and "mel called" not in page
     rows = csv.DictReader((tmp_path / "o/predictions.csv").read_text().splitlines())
     assert {row["label"]: (row["top"], row["triage"], row["flags"]) for row in rows} == {
-        "nv": ("nv", "routine", ""),
+        "nv": ("nv", "review", ""),
         "mel": ("", "unassessable", "greyscale"),
     }
