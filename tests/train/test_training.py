@@ -85,7 +85,7 @@ def test_a_teacher_must_know_every_label(edge_derm, three_classes):
 def test_fine_tuning_starts_from_the_columns_of_shared_labels():
     released = Checkpoint.load("lite")
     network = build(released.run.architecture, 3, WeightSource(None), restoring=True)
-    kernel = inherited_weights(network, ("mel", "nv", "scc"), released)["logits/kernel"]
+    kernel = inherited_weights(network, ("mel", "nv", "wart"), released)["logits/kernel"]
     assert np.array_equal(kernel[:, :2], released.weights["logits/kernel"][:, 4:6])
     assert not kernel[:, 2].any()
 

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from edge_runtime import Classifier
+from edge_runtime import Classifier, Patient
 from edge_runtime.datasets import Split, read_dataset
 from edge_runtime.datasets.metrics import softmax
 from edge_runtime.explanation.colours import under_heat
@@ -121,7 +121,7 @@ def test_the_terminal_shows_each_source_left_out(everything):
 
 def test_predictions_are_those_of_infer_and_hold_no_formula(everything, classifier):
     row = everything.rows[-1]
-    prediction = classifier.predict(row["path"])
+    prediction = classifier.with_patient(classifier.predict(row["path"]), Patient(45))
     found = [float(row[f"p_{label}"]) for label in LABELS]
     assert found == pytest.approx(list(prediction.scores.values()))
     assert float(row["malignant_probability"]) == pytest.approx(prediction.malignant_probability)
@@ -130,7 +130,9 @@ def test_predictions_are_those_of_infer_and_hold_no_formula(everything, classifi
 
 
 def test_triage_counts_are_those_of_infer(everything, model):
-    answers = list(Classifier(model).predict_many(row["path"] for row in everything.rows))
+    opened = Classifier(model)
+    alone = opened.predict_many(row["path"] for row in everything.rows)
+    answers = [opened.with_patient(answer, Patient(45)) for answer in alone]
     pairs = zip(answers, everything.rows, strict=True)
     melanomas = [answer for answer, row in pairs if row["label"] == "mel"]
     counts = everything.report["triage"]["overall"]["melanoma"]
