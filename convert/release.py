@@ -24,6 +24,7 @@ from edge_runtime.model_file.store import (
     PACKAGED_MODELS,
     RELEASED_MODELS,
 )
+from edge_runtime.support.files import replacing
 from train.checkpoints.checkpoint import Checkpoint
 from train.checkpoints.locations import RELEASED_FOLDER, probes_path
 from train.checkpoints.tensor_file import write_tensors
@@ -72,7 +73,8 @@ def release(
             companion_path(path).unlink()  # It is too large to ship.
         elif model in PACKAGED_MODELS:  # The model beside it has the split, so leave that out.
             beside = companion_path(path)
-            write_model(beside, read_graph(beside), read_info(beside), None)
+            with replacing(beside) as smaller:
+                write_model(smaller, read_graph(beside), read_info(beside), None)
         record.save(record_path(model))
         assert record.safeguards
         probes = dict(zip(record.safeguards.probe_limits, record.safeguards.probes, strict=True))
