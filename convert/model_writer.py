@@ -10,6 +10,7 @@ import numpy as np
 from convert.graph import Graph
 from convert.graph.delegation import stride_before_pointwise
 from convert.graph.running import load, on_pattern
+from convert.graph.wide_kernels import split_wide_kernels
 from convert.quantise.forms import Built
 from convert.quantise.recipes import Target
 from convert.safeguards.check_operators import (
@@ -30,6 +31,7 @@ from train.models.pretrained import pretrained
 def as_shipped(built: Built, exact: Graph) -> Graph:
     """With every rewrite. Only the safeguards, fitted on its answers, are still to come."""
     stride_before_pointwise(graph := Graph.from_bytes(built.content))
+    split_wide_kernels(graph)
     add_branch_maps(graph, branch_kernels(exact))
     return graph
 
@@ -65,7 +67,8 @@ def write_bare(
     path: Path, name: str, checkpoint: Checkpoint, exact: Graph, form: Graph, target: Target
 ) -> None:
     """With no safeguards, so it calls nothing routine: a companion, or a file to be timed."""
-    add_branch_maps(graph := form.copy(), branch_kernels(exact))
+    split_wide_kernels(graph := form.copy())
+    add_branch_maps(graph, branch_kernels(exact))
     info = replace(_described(name, checkpoint, exact), quantisation=target)
     _write(path, graph, info, checkpoint, 0 if target == "none" else MOST_MAP_TOLERANCE)
 
