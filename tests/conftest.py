@@ -18,6 +18,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+CONVERTED = {"lite_run", "fm6_run", "lite_graph"}
 TRAINING_FOLDERS = ["train", "convert"]
 # They import TensorFlow, which the train extra does not bring on Python 3.10.
 collect_ignore = TRAINING_FOLDERS if sys.version_info < (3, 11) else []
@@ -25,10 +26,15 @@ collect_ignore = TRAINING_FOLDERS if sys.version_info < (3, 11) else []
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share trained runs or a browser stay in one process."""
+    """Tests that share trained runs or a browser stay in one process.
+
+    Those that train take two thirds of the time, so they make two groups, one for each process.
+    """
+    converting = {item.path for item in items if CONVERTED.intersection(item.fixturenames)}
     for item in items:
         trains = item.path.relative_to(Path(__file__).parent).parts[0] in TRAINING_FOLDERS
-        item.add_marker(pytest.mark.xdist_group("training" if trains else item.path.stem))
+        group = "converting" if item.path in converting else "training" if trains else None
+        item.add_marker(pytest.mark.xdist_group(group or item.path.stem))
 
 
 @dataclass
