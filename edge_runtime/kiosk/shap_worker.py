@@ -21,10 +21,11 @@ def main(model: Path, version: str) -> None:
     from edge_runtime.classifier import Classifier
     from edge_runtime.explanation.shapley import explain_regions
     from edge_runtime.kiosk.model import version_of
+    from edge_runtime.support.parallel import usable_cores
 
     if version_of(model) != version:
         sys.exit("the model file was replaced")
-    classifier = Classifier(model, threads=1, delegate="cpu")
+    classifier = Classifier(model, threads=max(1, usable_cores() - 1), delegate="cpu")
     for job in map(json.loads, sys.stdin):
         regions = explain_regions(classifier, base64.b64decode(job["jpeg"]), job["label"])
         result = {"label": regions.label, "values": regions.values.tolist()}
