@@ -30,6 +30,9 @@ from train.evaluation.selection import check_labels
 
 PathLike = str | os.PathLike[str]
 
+_INTEGER_MODELS = ("lite",)
+"""The released models with a record of their integer-only form."""
+
 
 @dataclass(frozen=True)
 class Converted:
@@ -70,14 +73,15 @@ def convert_model(
     source = foreign.path if foreign else checkpoint_path(model)
     reading = Reading.from_options(column, map_label)
     inside, outside = _photos_in(in_scope), _photos_in(out_of_scope)
-    is_customised = integer_only or noise_budget is not None or inside or outside
+    target: Target = "integer" if integer_only else form
+    is_customised = noise_budget is not None or inside or outside
     require_extra("train", "convert")
     if is_onnx:
         require_extra("onnx", "--format onnx")
     Path(out).mkdir(parents=True, exist_ok=True)
     folders = [*map(Path, data)]
     if foreign and source.suffix != ".keras":
-        if quantize or is_customised or (is_onnx and source.suffix != ".onnx"):
+        if quantize or integer_only or is_customised or (is_onnx and source.suffix != ".onnx"):
             raise EdgeDermError(f"{source}: is wrapped as it is; only .keras can be converted")
         return _wrapped(foreign, _data_for(foreign, folders, reading), Path(out))
     from train.checkpoints.checkpoint import Checkpoint
@@ -91,7 +95,8 @@ def convert_model(
     else:
         checkpoint = Checkpoint.load(model)
         folders = folders or [*checkpoint.data_paths]
-        if not folders and (is_customised or model not in RELEASED_MODELS):
+        recorded = _INTEGER_MODELS if integer_only else RELEASED_MODELS
+        if not folders and (is_customised or model not in recorded):
             raise DataError(f"{source}: give --data, the images that it was trained on")
         reading = reading if column or map_label else checkpoint.run.reading
         dataset = read_and_report(*folders, reading=reading) if folders else None
@@ -99,10 +104,9 @@ def convert_model(
     from convert.record import Record, record_path
     from convert.safeguards.feature_checks import ScopeExamples
 
-    evidence = dataset or Record.load(record_path(model))
+    evidence = dataset or Record.load(record_path(model, target))
     examples, weights = ScopeExamples(inside, outside), Path(backbones) if backbones else None
     name = source.resolve().parent.name if source.name == CHECKPOINT_FILE else source.stem
-    target: Target = "integer" if integer_only else form
     path = Path(out, f"{name}-{FILE_SUFFIXES[target]}.{file_format}")
     if is_onnx:
         from convert.to_onnx.pipeline import convert_to_onnx

@@ -52,7 +52,7 @@ def failures(before: Outcomes, after: Outcomes) -> list[str]:
         )
     if m["agreement"] < LEAST_AGREEMENT:
         broken.append(
-            f"the top class agrees with float on {m['agreement']:.1%} of images, "
+            f"the top class agrees with float on {m['agreement']:.2%} of images, "
             f"below {LEAST_AGREEMENT:.0%}"
         )
     if m.get("float_macro_auc", 0) - m.get("macro_auc", 0) > MOST_AUC_LOST:

@@ -18,6 +18,8 @@ from edge_runtime.model_file.self_test import SelfTest
 from edge_runtime.support.files import replacing, write_atomically
 
 RECORDS_FOLDER = Path(__file__).parent / "released"
+RECORDED_TARGETS: tuple[Target, ...] = ("int8", "integer")
+"""The other forms are rebuilt from the record of int8."""
 
 
 @dataclass(frozen=True)
@@ -55,5 +57,5 @@ class Record:
             raise ModelError(f"{path}: the conversion record is damaged; give --data") from error
 
 
-def record_path(model: str) -> Path:
-    return RECORDS_FOLDER / f"{model}-int8.json"
+def record_path(model: str, target: Target = "int8") -> Path:
+    return RECORDS_FOLDER / f"{model}-{target if target in RECORDED_TARGETS else 'int8'}.json"

@@ -10,6 +10,7 @@ import typer
 
 from convert.export.folding import folded
 from convert.pipeline import convert_checkpoint
+from convert.quantise.recipes import Target
 from convert.record import record_path
 from convert.safeguards.feature_checks import ScopeExamples
 from convert.summary import summary
@@ -44,6 +45,9 @@ def release(
     out_of_scope: Annotated[Path | None, typer.Option(help="Photos to refuse.")] = None,
     noise_budget: Annotated[float | None, typer.Option(min=0)] = None,
     out: Annotated[Path | None, typer.Option(help="Keep a rebuilt model's file here.")] = None,
+    integer_only: Annotated[
+        bool, typer.Option("--integer-only", help="Write only a released model's integer record.")
+    ] = False,
 ) -> None:
     """Write the checkpoint, the conversion record and any packaged model file."""
     checkpoint = folded(Checkpoint.load(run))
@@ -59,28 +63,32 @@ def release(
     checkpoint = replace(checkpoint, run=described, weights=weights, data_paths=(), probes={})
     on_top_of = described.started_from if described.architecture.description.stands_in_for else None
     with tempfile.TemporaryDirectory() as scratch:
-        folder = PACKAGED_FOLDER if model in PACKAGED_MODELS else out or Path(scratch)
-        path = folder / f"{model}-int8.tflite"
+        target: Target = "integer" if integer_only else "int8"
+        is_packaged = model in PACKAGED_MODELS and not integer_only
+        folder = PACKAGED_FOLDER if is_packaged else out or Path(scratch)
+        path = folder / f"{model}-{target}.tflite"
         dataset = read_and_report(*data)
         # Drawn dermoscopy counts as in scope, so that the example and the demo data get answers.
         write_dataset(drawn := Path(scratch, "drawn"), per_class=2)
         inside = [*_tuning_half(in_scope), *sorted(drawn.glob("images/*_0.jpg"))]
         examples = ScopeExamples(inside, _tuning_half(out_of_scope))
         record, _ = convert_checkpoint(
-            checkpoint, "int8", dataset, path, None, noise_budget, examples
+            checkpoint, target, dataset, path, None, noise_budget, examples
         )
+        record.save(record_path(model, target))
+        print(*summary(path), sep="\n")
+        if integer_only:
+            return
         if model == ACCURATE_MODEL:
             companion_path(path).unlink()  # It is too large to ship.
         elif model in PACKAGED_MODELS:  # The model beside it has the split, so leave that out.
             beside = companion_path(path)
             with replacing(beside) as smaller:
                 write_model(smaller, read_graph(beside), read_info(beside), None)
-        record.save(record_path(model))
         assert record.safeguards
         probes = dict(zip(record.safeguards.probe_limits, record.safeguards.probes, strict=True))
         write_tensors(probes_path(model), probes, {})
         checkpoint.save(RELEASED_FOLDER / f"{model}.safetensors", on_top_of)
-        print(*summary(path), sep="\n")
 
 
 def _tuning_half(folder: Path | None) -> list[Path]:

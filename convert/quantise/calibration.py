@@ -11,7 +11,9 @@ from convert.graph import WEIGHTED, Graph, Tensor
 from convert.graph.blocks import GLUE, blocks, can_be_static
 from convert.quantise.channel_statistics import measure_channels
 from convert.quantise.equalisation import channel_groups, choose_scales, equalise, snapped
+from convert.quantise.hard_swish import CLOSED_BELOW, gated_tensors
 from convert.quantise.ranges import choose_ranges
+from convert.quantise.recipes import INTEGER_MARGINS, MIXED_MARGINS
 from convert.quantise.rounding import has_one_scale
 from edge_runtime.datasets import Sample
 from edge_runtime.errors import CheckFailedError
@@ -74,11 +76,14 @@ def calibrate(graph: Graph, images: Sequence[Pixels], *, everywhere: bool = Fals
     }
     tensors = [tensor for tensor in graph.written() if tensor in wanted]
     measured = measure_channels(graph, tensors, track(images, "Calibrating"))
-    scales = snapped(graph, _coarse(choose_scales(graph, measured)))
+    for tensor in gated_tensors(graph):  # No levels are spent on values that the gate shuts out.
+        measured[tensor] = measured[tensor].clipped_below(CLOSED_BELOW)
+    margins = INTEGER_MARGINS if everywhere else MIXED_MARGINS
+    scales = snapped(graph, _coarse(choose_scales(graph, measured, margins)))
     groups, _ = channel_groups(graph)
     for tensor in tensors:
         measured[tensor] = measured[tensor].divided_by(scales[groups[tensor]])
-    ranges = choose_ranges(graph, measured)
+    ranges = choose_ranges(graph, measured, margins)
     limits = np.array([ranges.get(tensor, [np.nan] * 2) for tensor in graph.written()])
     means = [measured[t].means.mean(0, np.float64) for t in _averaged(graph, measured)]
     return Calibration(_digest(graph), scales, _coarse(limits), _coarse(np.concatenate(means)))

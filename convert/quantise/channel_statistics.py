@@ -23,6 +23,9 @@ class Channels:
     def divided_by(self, scales: NDArray[np.float32]) -> "Channels":
         return Channels(self.lows / scales, self.highs / scales, self.means / scales)
 
+    def clipped_below(self, least: float) -> "Channels":
+        return Channels(self.lows.clip(least), self.highs.clip(least), self.means)
+
 
 def measure_channels(
     graph: Graph, tensors: Sequence[Tensor], images: Iterable[Pixels]

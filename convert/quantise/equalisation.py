@@ -12,23 +12,26 @@ from scipy.sparse.csgraph import connected_components
 
 from convert.graph import RELU, Graph, Operator, Tensor
 from convert.quantise.channel_statistics import Channels
+from convert.quantise.hard_swish import GATE_HEIGHT, gated_tensors
+from convert.quantise.recipes import Margins
 from convert.quantise.rounding import has_one_scale
 
-# Above the mean of a channel's peaks, which is steadier than the highest of them.
-_DEVIATIONS = 3
 _PINNED = 0
 
 
-def choose_scales(graph: Graph, measured: dict[Tensor, Channels]) -> NDArray[np.float32]:
+def choose_scales(
+    graph: Graph, measured: dict[Tensor, Channels], margins: Margins
+) -> NDArray[np.float32]:
     """The divisor for each group of channels that must share one."""
     groups, count = channel_groups(graph)
-    scales = np.zeros(count, np.float32)
+    scales, gated = np.zeros(count, np.float32), gated_tensors(graph)
     for operator in graph.operators:
         if (channels := measured.get(operator.output)) and operator.kind != "CONCATENATION":
             peaks = np.maximum(channels.highs, -channels.lows).astype(np.float64)
-            reach = peaks.mean(0) + _DEVIATIONS * peaks.std(0)
-            # A channel that was quiet during calibration may wake up later.
-            least = np.median(reach[reach > 0]) if reach.any() else 0
+            if operator.output in gated:  # In the units of the product, whose scales it shares.
+                peaks *= GATE_HEIGHT
+            reach = peaks.mean(0) + margins.deviations * peaks.std(0)
+            least = margins.least_reach * np.median(reach[reach > 0]) if reach.any() else 0
             np.maximum.at(scales, groups[operator.output], np.maximum(reach, least))
     scales[_PINNED] = 1
     return np.where(scales > 0, scales, 1)

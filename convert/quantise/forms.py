@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from convert.graph import Graph
-from convert.graph.blocks import blocks
 from convert.graph.memory import release_memory
 from convert.graph.running import load, on_pattern
 from convert.quantise.calibration import CalibratedGraph, calibrate
 from convert.quantise.drift import mean_maps, remove_drift
+from convert.quantise.hard_swish import with_gates
 from convert.quantise.integer_only import quantise_integer_only
 from convert.quantise.planning import choose_plan, noisiest_layers, uniform_plan
 from convert.quantise.quantiser import by_operator, quantise
 from convert.quantise.recipes import CHOICES, Plan, Target
 from convert.quantise.sensitivity import SENSITIVITY_IMAGES, measure_sensitivity
-from convert.record import Record
+from convert.record import RECORDED_TARGETS, Record
 from edge_runtime.errors import CheckFailedError
 from edge_runtime.model_file.self_test import SelfTest
 from edge_runtime.photo import Pixels
@@ -40,6 +40,7 @@ def build_from_images(
         yield _finished(*_with_float_activations(graph, target, record))
         return
 
+    graph = with_gates(graph) if target == "integer" else graph
     note(f"Calibrating on {len(images)} training images")
     calibration = calibrate(graph, images, everywhere=target == "integer")
     calibrated = calibration.applied_to(graph)
@@ -51,17 +52,14 @@ def build_from_images(
     record, last_plan = replace(record, calibration=calibration), None
     exact = mean_maps(graph, images)
     for budget in noise_budgets:
-        plans: dict[Target, Plan] = {"integer": dict.fromkeys(blocks(graph), "static")}
+        plans: dict[Target, Plan] = {"integer": uniform_plan(graph, "static")}
         if target != "integer":
             plans = {t: choose_plan(calibrated.graph, t, sensitivity, budget) for t in CHOICES}
         if plans[target] == last_plan:
             continue
         last_plan = plans[target]
         note("Quantising")
-        if target == "integer":
-            result = quantise_integer_only(calibrated)
-        else:
-            result = quantise(calibrated, by_operator(calibrated.graph, last_plan))
+        result = _quantised(calibrated, target, last_plan)
         drift = (mean_maps(result, images) - exact).round(5).tolist()
         remove_drift(result, drift)
         built = _finished(result, replace(record, plans=plans, drift=drift))
@@ -78,20 +76,26 @@ def build_from_record(graph: Graph, target: Target, record: Record) -> Built:
     if target in ("fp16", "none"):
         result, record = _with_float_activations(graph, target, record)
     elif record.calibration and target in record.plans:
-        calibrated = record.calibration.applied_to(graph)
-        result = quantise(calibrated, by_operator(calibrated.graph, record.plans[target]))
+        graph = with_gates(graph) if target == "integer" else graph
+        result = _quantised(record.calibration.applied_to(graph), target, record.plans[target])
     else:
         raise CheckFailedError(f"the record holds no plan for the {target} form; give --data")
 
-    if target == "int8":
+    if is_recorded := target in RECORDED_TARGETS:
         remove_drift(result, record.drift)
         built = Built(result.to_bytes(), record)
     else:  # The drift, the scores and the outputs on record are those of int8.
         built = _finished(result, replace(record, drift=[], measured=None))
-    released = record.outputs if target == "int8" else record.float_outputs
+    released = record.outputs if is_recorded else record.float_outputs
     if not released.accepts(on_pattern(load(built.content))):
         raise CheckFailedError("the quantised network does not give the released outputs")
     return built
+
+
+def _quantised(calibrated: CalibratedGraph, target: Target, plan: Plan) -> Graph:
+    if target == "integer":
+        return quantise_integer_only(calibrated)
+    return quantise(calibrated, by_operator(calibrated.graph, plan))
 
 
 def _with_float_activations(graph: Graph, target: Target, record: Record) -> tuple[Graph, Record]:

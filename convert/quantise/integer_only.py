@@ -1,11 +1,9 @@
-"""int8 from the pixels to the class maps, as NPUs need."""
-
-from dataclasses import replace
+"""int8 from the pixels to the last map, as NPUs need."""
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from convert.graph import Graph, Operator, reshape
+from convert.graph import Graph, Operator
 from convert.graph.blocks import block_of
 from convert.quantise.calibration import CalibratedGraph
 from convert.quantise.quantiser import quantise
@@ -16,15 +14,11 @@ _PASSING = ("QUANTIZE", "DEQUANTIZE", "RESHAPE")
 
 
 def quantise_integer_only(calibrated: CalibratedGraph) -> Graph:
-    """The last average, the bias and the softmax stay float, since int8 probabilities tie."""
+    """The head stays float, since int8 class maps are coarse and int8 probabilities tie."""
     original = calibrated.graph
     (cast,) = original.readers()[original.image]
     calibrated.limits[cast.output] = [0, 255]
     body = _body(original)
-    for name in ("class_maps", "features"):  # The quantiser would leave these outputs in int8.
-        inner = original.outputs[name]
-        original.outputs[name] = outer = replace(inner)
-        original.operators.append(reshape(inner, outer))
     chosen: dict[Operator, Arithmetic] = {
         o: "static" if o in body and o is not cast else "unchanged" for o in original.operators
     }
@@ -50,7 +44,7 @@ def quantise_integer_only(calibrated: CalibratedGraph) -> Graph:
 
 
 def _body(graph: Graph) -> list[Operator]:
-    maps_and_features = {k: t for k, t in graph.outputs.items() if k != "probabilities"}
-    body = Graph(graph.image, maps_and_features, graph.operators)
+    last_map = graph.writers()[graph.outputs["features"]].inputs[0]
+    body = Graph(graph.image, {"last_map": last_map}, graph.operators)
     body.drop_unused()
     return body.operators

@@ -4,23 +4,16 @@ import numpy as np
 
 from convert.graph import RELU, Graph, Tensor
 from convert.quantise.channel_statistics import Channels
+from convert.quantise.recipes import Margins
 
 MOVES_VALUES = ("CONCATENATION", "MAX_POOL_2D", "PAD", "RESHAPE", "SPLIT", "TRANSPOSE")
 """Operators that do no arithmetic in int8, if their inputs and outputs share one range."""
 
-# Of the channels' peaks in each image. Rounding errors cancel in the final average and clipping
-# errors add up, so ranges that minimise a tensor's own error do worse than these wide ones.
-_COVERED_SHARE = 0.999
 
-
-def choose_ranges(graph: Graph, measured: dict[Tensor, Channels]) -> dict[Tensor, list[float]]:
-    limits = {
-        tensor: [
-            min(0, float(np.quantile(channels.lows, 1 - _COVERED_SHARE))),
-            max(0, float(np.quantile(channels.highs, _COVERED_SHARE))),
-        ]
-        for tensor, channels in measured.items()
-    }
+def choose_ranges(
+    graph: Graph, measured: dict[Tensor, Channels], margins: Margins
+) -> dict[Tensor, list[float]]:
+    limits = {tensor: _range(tensor, channels, margins) for tensor, channels in measured.items()}
     readers = graph.readers()
     for operator in reversed(graph.operators):
         inputs = operator.variables
@@ -38,3 +31,11 @@ def choose_ranges(graph: Graph, measured: dict[Tensor, Channels]) -> dict[Tensor
                 others = [limits[other][1] for other in inputs if other is not tensor]
                 limits[tensor][0] = max(limits[tensor][0], -max(others, default=np.inf))
     return limits
+
+
+def _range(tensor: Tensor, channels: Channels, margins: Margins) -> list[float]:
+    is_map = len(tensor.shape) == 4 and tensor.channels > 3  # The pixels keep all their levels.
+    cells = tensor.size // tensor.channels if is_map else 0
+    clipped = margins.clipped_share + margins.clipped_share_per_cell * cells
+    low, high = np.quantile(channels.lows, clipped), np.quantile(channels.highs, 1 - clipped)
+    return [min(0, float(low)), max(0, float(high))]

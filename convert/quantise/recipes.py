@@ -1,6 +1,6 @@
 """The forms of a model file, and the recipes that make them, as data."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Form = Literal["int8", "dynamic", "fp16", "none"]
 """What `--quantize` takes."""
@@ -33,6 +33,25 @@ NOISE_BUDGETS = (0.1, 0.07, 0.05, 0.03)
 
 Each is tried in turn, until a file passes the gate.
 """
+
+
+class Margins(NamedTuple):
+    """The room that calibration leaves for activations that it has not seen."""
+
+    deviations: float
+    """A channel reaches this far above the mean of its peaks, which is steadier than their top."""
+    least_reach: float
+    """As a share of the median channel's, since a channel that was quiet may wake up later."""
+    clipped_share: float
+    """Of the channels' peaks in each image. Rounding errors cancel in the final average and
+    clipping errors add up, so ranges that minimise a tensor's own error do worse than wide ones."""
+    clipped_share_per_cell: float
+    """Added for each cell of a map: on a large one, a peak is a speck that hardly counts."""
+
+
+MIXED_MARGINS = Margins(3, 1, 0.001, 0)
+INTEGER_MARGINS = Margins(2, 0.2, 0, 2e-6)
+"""No block can fall back on float, so the quiet but telling channels need levels of their own."""
 
 # What XNNPACK runs in int8.
 DYNAMIC_KINDS = ("CONV_2D", "FULLY_CONNECTED")

@@ -4,11 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convert.graph import Operator
+from convert.quantise.hard_swish import GATE, SHORTCUT
 
 
 def has_one_scale(operator: Operator) -> bool:
     """A batch normalisation: with a scale for each lone weight, DenseNet's would add 1.3 MB."""
-    return operator.kind == "DEPTHWISE_CONV_2D" and operator.inputs[1].shape[1:3] == (1, 1)
+    scales = operator.kind == "DEPTHWISE_CONV_2D" and operator.inputs[1].shape[1:3] == (1, 1)
+    return scales and not operator.output.name.endswith((GATE, SHORTCUT))
 
 
 def rounded_weights(

@@ -174,13 +174,12 @@ def test_a_model_that_int8_ruins_is_not_written_and_the_layer_is_named(
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_integer_only_is_int8_from_the_pixels_to_the_class_maps(small_fm6, images, quick):
+def test_integer_only_is_int8_from_the_pixels_to_the_last_map(small_fm6, images, quick):
     _, graph = small_fm6
     (built,) = forms.build_from_images(graph, "integer", images, NOISE_BUDGETS)
     result = Graph.from_bytes(built.content)
     in_float = [o.kind for o in result.operators if o.output.dtype == "float32"]
-    assert {*in_float} == {"DEQUANTIZE", "RESHAPE", "MEAN", "ADD", "SOFTMAX"}
-    assert [in_float.count(kind) for kind in ("MEAN", "ADD", "SOFTMAX")] == [1, 1, 1]
+    assert sorted(in_float) == ["ADD", "CONV_2D", "DEQUANTIZE", "MEAN", "MEAN", "SOFTMAX"]
     assert (result.image.dtype, result.operators[0].kind) == ("uint8", "QUANTIZE")
     exact, rounded = (load(each).run(images[0]).features for each in (graph, built.content))
     assert np.corrcoef(exact, rounded)[0, 1] > 0.9
@@ -215,7 +214,7 @@ def test_fm6_fast_is_held_to_its_teacher(small_fm6, fm6_run, dataset, tmp_path, 
         (("--integer-only", "--quantize", "fp16"), "goes with --quantize int8"),
         (("--noise-budget", "nan"), "must be a number"),
         (("--noise-budget", "1", "--quantize", "none"), "int8 and dynamic forms only"),
-        (("--integer-only",), "give --data"),
+        (("--noise-budget", "1"), "give --data"),
         (("--out-of-scope", "nowhere"), "nowhere: No such file"),
         (("--format", "web", "--quantize", "fp16"), "takes a finished .tflite file"),
     ],
@@ -224,6 +223,11 @@ def test_a_wrong_call_is_explained(edge_derm, options, message):
     done = edge_derm("convert", "lite", *options)
     assert done.status == 2
     assert message in done.err
+
+
+def test_only_lite_has_an_integer_form_on_record(edge_derm):
+    done = edge_derm("convert", "plus", "--integer-only")
+    assert (done.status, "give --data" in done.err) == (2, True)
 
 
 def test_other_data_is_refused(edge_derm, synthetic_data):

@@ -60,7 +60,7 @@ def test_disagreement_fails_even_when_accuracy_rises():
     before = outcomes(1500)
     passing, failing = (nearest_ties(before, before.top != before.truth, n) for n in (45, 46))
     assert gate.failures(before, with_top_two_swapped(before, passing)) == []
-    assert "agrees with float on 96.9%" in only_failure(
+    assert "agrees with float on 96.93%" in only_failure(
         before, with_top_two_swapped(before, failing)
     )
 
