@@ -1,7 +1,8 @@
 """`python -m benchmarks peers`."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +19,7 @@ from benchmarks.studies.peers.standings import Entry, accuracy_table, time_table
 from benchmarks.studies.timing import in_fresh_process
 from benchmarks.sweep.conditions import Monitor, warnings_for
 from edge_runtime.datasets import Sample
-from edge_runtime.errors import EdgeDermError, ModelError
+from edge_runtime.errors import EdgeDermError
 from edge_runtime.model_file import ModelInfo, read_info, read_split
 from edge_runtime.model_file.store import find_model
 from edge_runtime.support.extras import require_extra
@@ -61,22 +62,24 @@ def peers(
 
     checkpoint, timed = Checkpoint.load(model), spread(photos_in(photos), count)
     own = [Own(find_model(name)) for name in ours or [model]]
-    if other := next((o for o in own if read_info(o.path).labels != checkpoint.run.labels), None):
-        raise ModelError(f"{other.path}: its labels are not those of {model}")
     if len({each.title for each in own}) < len(own):
         raise EdgeDermError("--ours: two of the models have the same name")
-    dataset, info = read_and_report(*data), read_info(own[0].path)
+    infos: dict[Contender, ModelInfo] = {each: read_info(each.path) for each in own}
+    run, dataset = checkpoint.run, read_and_report(*data)
+    infos |= dict.fromkeys(
+        chosen, replace(infos[own[0]], labels=run.labels, malignant=run.malignant)
+    )
     splits = [checkpoint.split, *(read_split(each.path) for each in own)]
-    samples = unseen_samples(dataset, splits, [info])[:images]
+    samples = unseen_samples(dataset, splits, [*infos.values()])[:images]
     drawn = classes_in_turn(checkpoint.split.samples(dataset, "train"), 0, calibration)
-    name = checkpoint.run.architecture.model
+    name = run.architecture.model
     source = Source(model, name, [sample.path for sample in drawn], keep, backbones)
 
     contenders: list[Contender] = [*own, *(p for p in chosen if _is_ready(p, source, kept_only))]
     if len(contenders) == len(own):
         raise EdgeDermError("no peer is left to compare with")
     reference = contenders[len(own)]
-    entries = _scored(contenders, reference, source, samples, info)
+    entries = _scored(contenders, reference, source, samples, infos)
     print(*accuracy_table(entries, reference.title), sep="\n", flush=True)
 
     monitor = Monitor()
@@ -108,7 +111,7 @@ def _scored(
     reference: Contender,
     source: Source,
     samples: Sequence[Sample],
-    info: ModelInfo,
+    infos: Mapping[Contender, ModelInfo],
 ) -> list[Entry]:
     scores = {}
     for contender in contenders:
@@ -117,14 +120,14 @@ def _scored(
             in_fresh_process(measuring.score, contender, source, samples)
         kept = measuring.kept_scores(contender, source)
         scores[contender] = np.array([kept[sample.key] for sample in samples])
-    expected = scores[reference].argmax(axis=1)
+    tops = {each: np.take(infos[each].labels, rows.argmax(1)) for each, rows in scores.items()}
     return [
         Entry(
             contender.title,
             isinstance(contender, Own),
             contender.explains,
-            accuracy_of(samples, rows, info),
-            agreement=float(np.mean(rows.argmax(axis=1) == expected)),
+            accuracy_of(samples, rows, infos[contender]),
+            agreement=float(np.mean(tops[contender] == tops[reference])),
         )
         for contender, rows in scores.items()
     ]
