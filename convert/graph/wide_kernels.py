@@ -23,13 +23,13 @@ def split_wide_kernels(graph: Graph) -> None:
     zeros: dict[int, Tensor] = {}
     for whole in list(filter(_is_wide, graph.operators)):
         source, kernel, bias = whole.inputs
+        widen = writers.get(kernel)  # If it is stored in float16 or int8.
         no_bias = zeros.setdefault(bias.size, constant(np.zeros(bias.size)))
         operators: list[Operator] = []
-        parts = [replace(whole.output, name=f"{whole.output.name}{n}") for n in range(4)]
-        for (rows, columns), offset, part in zip(
-            _PIECES, (bias, no_bias, no_bias), parts[:3], strict=True
-        ):
-            if widen := writers.get(kernel):  # It is stored in float16 or int8.
+        *parts, subtotal = (replace(whole.output, name=f"{whole.output.name}{n}") for n in range(4))
+        offsets = (bias, no_bias, no_bias)
+        for (rows, columns), offset, part in zip(_PIECES, offsets, parts, strict=True):
+            if widen:
                 stored = _taps(widen.inputs[0], rows, columns)
                 taps = Tensor(stored.shape, name=kernel.name)
                 operators.append(replace(widen, inputs=[stored], outputs=[taps]))
@@ -40,8 +40,8 @@ def split_wide_kernels(graph: Graph) -> None:
             version = max(whole.version, 2)  # The first with dilation.
             operators.append(Operator(whole.kind, [source, taps, offset], [part], options, version))
         operators += [
-            Operator("ADD", parts[:2], parts[3:], schema.AddOptionsT()),
-            Operator("ADD", parts[2:], whole.outputs, schema.AddOptionsT()),
+            Operator("ADD", parts[:2], [subtotal], schema.AddOptionsT()),
+            Operator("ADD", [parts[2], subtotal], whole.outputs, schema.AddOptionsT()),
         ]
         place = graph.operators.index(whole)
         graph.operators[place : place + 1] = operators

@@ -66,11 +66,10 @@ def peers(
         raise EdgeDermError("--ours: two of the models have the same name")
     infos: dict[Contender, ModelInfo] = {each: read_info(each.path) for each in own}
     run, dataset = checkpoint.run, read_and_report(*data)
-    infos |= dict.fromkeys(
-        chosen, replace(infos[own[0]], labels=run.labels, malignant=run.malignant)
-    )
+    peers_info = replace(infos[own[0]], labels=run.labels, malignant=run.malignant)
     splits = [checkpoint.split, *(read_split(each.path) for each in own)]
-    samples = unseen_samples(dataset, splits, [*infos.values()])[:images]
+    samples = unseen_samples(dataset, splits, [*infos.values(), peers_info])[:images]
+    infos |= dict.fromkeys(chosen, peers_info)
     drawn = classes_in_turn(checkpoint.split.samples(dataset, "train"), 0, calibration)
     name = run.architecture.model
     source = Source(model, name, [sample.path for sample in drawn], keep, backbones)
