@@ -29,7 +29,7 @@ from edge_runtime.support.files import replacing
 from train.checkpoints.checkpoint import Checkpoint
 from train.checkpoints.locations import RELEASED_FOLDER, probes_path
 from train.checkpoints.tensor_file import write_tensors
-from train.checkpoints.weights import variable_name
+from train.checkpoints.weights import at_most_rank, variable_name
 from train.cli import read_and_report
 from train.data.outside_sets import halves
 from train.synthetic import write_dataset
@@ -44,6 +44,7 @@ def release(
     in_scope: Annotated[Path | None, typer.Option(help="Dermoscopy from other clinics.")] = None,
     out_of_scope: Annotated[Path | None, typer.Option(help="Photos to refuse.")] = None,
     noise_budget: Annotated[float | None, typer.Option(min=0)] = None,
+    rank: Annotated[int | None, typer.Option(min=1, help="Cut larger adapters to this.")] = None,
     out: Annotated[Path | None, typer.Option(help="Keep a rebuilt model's file here.")] = None,
     integer_only: Annotated[
         bool, typer.Option("--integer-only", help="Write only a released model's integer record.")
@@ -55,10 +56,11 @@ def release(
     described = replace(checkpoint.run, trained_on=credit, licence="CC-BY-NC-4.0")
     if {described.started_from, *described.teachers} - {None, *RELEASED_MODELS}:
         raise ModelError(f"{run}: a released model can come from other released models only")
+    weights = at_most_rank(checkpoint.weights, rank) if rank else checkpoint.weights
     # Half-precision kernels halve the package, and the record is measured after that rounding.
     weights = {
         name: array.astype(np.float16) if array.ndim == 4 or name != variable_name(name) else array
-        for name, array in checkpoint.weights.items()
+        for name, array in weights.items()
     }
     checkpoint = replace(checkpoint, run=described, weights=weights, data_paths=(), probes={})
     on_top_of = described.started_from if described.architecture.description.stands_in_for else None

@@ -14,17 +14,18 @@ from train.cli import BackbonesOption
 from train.data.examples import Examples
 from train.models.architecture import Architecture
 from train.models.descriptions import DESCRIPTIONS
+from train.recipes.files import read_recipe
 
 if TYPE_CHECKING:
     import keras
 
-Network = Literal["lite", "densenet", "resnet", "vit"]
+Network = Literal["lite", "plus", "densenet", "resnet", "vit"]
 _CLASSES = 7
 _WARM_UP_STEPS = 2
 
 
 def training(
-    network: Annotated[Network, typer.Argument(help="lite, or a branch of FM6.")],
+    network: Annotated[Network, typer.Argument(help="lite, plus, or a branch of FM6.")],
     batch_size: Annotated[int, typer.Option(min=2)] = 32,
     steps: Annotated[int, typer.Option(min=1)] = 6,
     backbones: BackbonesOption = None,
@@ -50,20 +51,21 @@ def _timed(
     """The median step, in seconds."""
     from train.fit import stages
     from train.models import networks
+    from train.models.convnext import prepare_for_tuning
     from train.models.pretrained import WeightSource
 
-    source = WeightSource(backbones)
-    if network == "lite":
-        lite = networks.build(
-            Architecture("lite", DESCRIPTIONS["lite"].backbones[0]), _CLASSES, source
+    name = network if network in DESCRIPTIONS else "fm6"
+    architecture = Architecture(name, DESCRIPTIONS[name].backbones[0])
+    whole = networks.build(architecture, _CLASSES, WeightSource(backbones))
+    model = (
+        stages.branch_model(whole, network) if name == "fm6" else networks.up_to(whole, "logits")
+    )
+    if name == "plus":  # Plain Keras gets the same frozen layers.
+        recipe = read_recipe(name, ["default"])
+        prepare_for_tuning(
+            whole.get_layer("convnext"), recipe.frozen_stages, recipe.stochastic_depth
         )
-        model = networks.up_to(lite, "logits")
-    else:
-        fm6 = networks.build(
-            Architecture("fm6", DESCRIPTIONS["fm6"].backbones[0]), _CLASSES, source
-        )
-        model = stages.branch_model(fm6, network)
-    side = DESCRIPTIONS["lite" if network == "lite" else "fm6"].input_side
+    side = DESCRIPTIONS[name].input_side
     shape = (batch_size * (_WARM_UP_STEPS + steps), side, side, 3)
     images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     truth = np.arange(len(images)) % _CLASSES
@@ -88,7 +90,6 @@ def _own_steps(model: "keras.Model", examples: Examples, batch_size: int) -> lis
     from train.backends import open_backend
     from train.data.batches import Batches
     from train.fit.step import Learner
-    from train.recipes.files import read_recipe
 
     recipe = read_recipe(model.name, ["default"])
     recipe = replace(recipe, batch_size=batch_size, epochs=1, small_share=0.0)

@@ -10,8 +10,6 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from train.models.convnext import Block
-
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _WIDEST_QUICK_KERNEL = 3
 _SPELLED_OUT = (keras.activations.hard_silu, keras.activations.silu)
@@ -39,30 +37,29 @@ def quicken_mobile_layers(model: keras.Model) -> None:
             if max(layer.kernel_size) > _WIDEST_QUICK_KERNEL and not layer.use_bias:
                 layer.call = partial(_wide_depthwise_call, layer)
         elif type(layer) is keras.layers.Conv2D and layer.kernel_size == layer.strides == (1, 1):
-            layer.convolution_op = _pointwise
+            layer.convolution_op = pointwise
         elif isinstance(layer, keras.layers.Activation) and layer.activation in _SPELLED_OUT:
-            layer.call = _in_one_pass(layer.activation)
+            layer.call = in_one_pass(layer.activation)
 
 
-def quicken_convnext(model: keras.Model) -> None:
-    """Plain products of matrices, and everything between them in one pass over memory."""
-    for layer in model._flatten_layers():
-        if isinstance(layer, Block):
-            layer.residual = partial(_convnext_residual, layer)  # type: ignore[method-assign]
-            if not layer.trainable:
-                layer.call = partial(_image_by_image, layer.call)  # type: ignore[method-assign]
+def int8_is_quickest() -> bool:
+    """Without VNNI, int8 is no quicker than float. It has not been timed beside bfloat16."""
+    return _processor_has("avx512_vnni") and not _processor_has("avx512_bf16")
 
 
 @contextmanager
 def bfloat16_where_native() -> Iterator[None]:
-    cpu_info = Path("/proc/cpuinfo")
-    native = cpu_info.exists() and "avx512_bf16" in cpu_info.read_text()
     option = "auto_mixed_precision_onednn_bfloat16"
-    tf.config.optimizer.set_experimental_options({option: native})
+    tf.config.optimizer.set_experimental_options({option: _processor_has("avx512_bf16")})
     try:
         yield
     finally:
         tf.config.optimizer.set_experimental_options({option: False})
+
+
+def _processor_has(feature: str) -> bool:
+    cpu_info = Path("/proc/cpuinfo")
+    return cpu_info.exists() and feature in cpu_info.read_text()
 
 
 def _fused_call(
@@ -81,7 +78,7 @@ def _fused_call(
     return outputs
 
 
-def _pointwise(inputs: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
+def pointwise(inputs: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
     """As a product of matrices, whose gradients need no change of layout."""
     matrix = tf.reshape(keras.ops.convert_to_tensor(kernel), kernel.shape[2:])
     rows = tf.reshape(inputs, (-1, inputs.shape[-1]))
@@ -107,37 +104,8 @@ def _wide_depthwise_call(layer: keras.layers.DepthwiseConv2D, inputs: tf.Tensor)
     return layer.activation(convolve(inputs, keras.ops.convert_to_tensor(layer.kernel)))
 
 
-def _convnext_residual(block: Block, inputs: tf.Tensor) -> tf.Tensor:
-    weights = (*block.norm.weights, *block.fc1.weights, *block.fc2.weights, block.gamma)
-    gain, shift, first, first_bias, second, second_bias, scale = map(
-        keras.ops.convert_to_tensor, weights
-    )
-    rows = tf.reshape(block.conv_dw(inputs), (-1, inputs.shape[-1]))
-    # The small weights take in the normalisation's gain and shift, and the layer scale.
-    hidden = _in_one_pass(_standardised)(rows, block.norm.epsilon) @ (gain[:, None] * first)
-    hidden = _in_one_pass(_gelu_of_sum)(hidden, first_bias + (shift[None] @ first)[0])
-    return tf.reshape(tf.nn.bias_add(hidden @ (second * scale), second_bias * scale), inputs.shape)
-
-
-def _standardised(rows: tf.Tensor, epsilon: tf.Tensor) -> tf.Tensor:
-    centred = rows - tf.reduce_mean(rows, -1, keepdims=True)
-    return centred * tf.math.rsqrt(tf.reduce_mean(centred * centred, -1, keepdims=True) + epsilon)
-
-
-def _gelu_of_sum(rows: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    """TensorFlow's own goes through erfc, which takes three times as long."""
-    return (rows + bias) * (0.5 + 0.5 * tf.math.erf((rows + bias) * 0.5**0.5))
-
-
-def _image_by_image(
-    call: Callable[..., tf.Tensor], x: tf.Tensor, training: bool = False
-) -> tf.Tensor:
-    """With no gradient to keep them for, one image's activations stay in the processor's cache."""
-    return tf.map_fn(lambda image: call(image[None])[0], x, parallel_iterations=2)
-
-
 @cache
-def _in_one_pass(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+def in_one_pass(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
     """XLA joins the operations of an activation, and those of its gradient."""
 
     def gradient(inputs: list[tf.Tensor], upstream: tf.Tensor) -> list[tf.Tensor]:

@@ -9,6 +9,7 @@ import keras
 import tensorflow as tf
 
 from train.backends import Loss, Rows, Tensor, cpu_tuning, gpu_policy
+from train.backends.convnext_tuning import quicken_convnext
 from train.cluster import read_cluster
 from train.models.descriptions import DESCRIPTIONS
 
@@ -41,7 +42,7 @@ class TensorFlowBackend:
             cpu_tuning.fuse_batch_norm(model)
             if not self._gpus:
                 cpu_tuning.quicken_mobile_layers(model)
-                cpu_tuning.quicken_convnext(model)
+                quicken_convnext(model, cpu_tuning.int8_is_quickest())
         described = [DESCRIPTIONS.get(model.name) for model in models]  # A branch has no entry.
         if self._gpus or all(each and not each.gains_from_bfloat16 for each in described):
             return nullcontext()

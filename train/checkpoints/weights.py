@@ -49,6 +49,19 @@ def followed_by(earlier: Arrays, later: Arrays) -> Arrays:
     return weights
 
 
+def at_most_rank(weights: Arrays, rank: int) -> Arrays:
+    """Adapters that runs have stacked, cut to the nearest ones of `rank`."""
+    cut = dict(weights)
+    for name in {variable_name(name) for name in weights if name.endswith(DOWN)}:
+        down, up = (weights[name + part].astype(np.float64) for part in (DOWN, UP))
+        if len(up) > rank:
+            basis, small = np.linalg.qr(down)
+            left, sizes, right = np.linalg.svd(small @ up, full_matrices=False)
+            cut[name + DOWN] = (basis @ left[:, :rank]).astype(np.float32)
+            cut[name + UP] = (sizes[:rank, None] * right[:rank]).astype(np.float32)
+    return cut
+
+
 def changes_since(earlier: Arrays, weights: Arrays) -> Arrays:
     """What must follow `earlier` to give `weights`, which were trained on top of it."""
     later = {}

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from edge_runtime.errors import ModelError
 from train.checkpoints.checkpoint import Checkpoint
 from train.checkpoints.tensor_file import read_tensors, write_tensors
-from train.checkpoints.weights import assign_weights, changes_since, followed_by
+from train.checkpoints.weights import assign_weights, at_most_rank, changes_since, followed_by
 
 KERNEL = "vit/mix/kernel"
 CHANGES = st.lists(st.sampled_from(["whole", "adapter", "nothing"]), min_size=2, max_size=4)
@@ -47,6 +47,17 @@ def test_generations_of_training_fit_in_one_set_of_weights(kinds, seed):
         earlier, joined = joined, followed_by(joined, weights)
     assert kernel_after(joined) == pytest.approx(kernel_after(*generations), abs=1e-5)
     np.testing.assert_equal(changes_since(earlier, joined), generations[-1])
+
+
+@given(st.integers(1, 5), st.integers(0, 99))
+def test_cutting_stacked_adapters_loses_only_their_weakest_directions(rank, seed):
+    random = np.random.default_rng(seed)
+    stacked = followed_by(change("adapter", random), change("adapter", random))
+    cut = at_most_rank(stacked, rank)
+    assert len(cut[f"{KERNEL}/up"]) <= rank
+    sizes = np.linalg.svd(kernel_after(stacked) - 1, compute_uv=False)
+    lost = np.linalg.norm(kernel_after(cut) - kernel_after(stacked))
+    assert lost == pytest.approx(np.linalg.norm(sizes[rank:]), abs=1e-4)
 
 
 def test_a_model_on_top_of_a_released_one_stores_only_its_changes(tmp_path):
