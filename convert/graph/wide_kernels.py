@@ -13,12 +13,16 @@ from ai_edge_litert import schema_py_generated as schema
 from convert.graph import SAME, Graph, Operator, Tensor, constant
 
 _ALL, _INNER, _EDGES = slice(0, 7, 1), slice(1, 6, 1), slice(0, 7, 6)
-_PIECES = ((_INNER, _INNER), (_EDGES, _ALL), (_INNER, _EDGES))
-"""Rows and columns. Each piece is centred, so SAME padding leaves its taps where they were."""
+_ODD, _EVEN = slice(1, 6, 2), slice(0, 7, 2)
+_PIECES = ((_ODD, _ALL), (_EVEN, _INNER), (_EVEN, _EDGES))
+"""Rows and columns. Each piece is centred, so SAME padding leaves its taps where they were.
+
+A piece costs as much as 9 taps or else as 25, and these have 21, 20 and 8.
+"""
 
 
 def split_wide_kernels(graph: Graph) -> None:
-    """Each becomes the sum of its middle, its top and bottom, and its sides."""
+    """Each becomes the sum of three pieces that share out its taps."""
     writers = graph.writers()
     zeros: dict[int, Tensor] = {}
     for whole in list(filter(_is_wide, graph.operators)):

@@ -38,7 +38,7 @@ def test_the_pieces_add_up_to_the_whole_even_at_the_edges(stored, tmp_path):
     graph = filtered(stored)
     before = on_pattern(load(graph)).class_maps
     split_wide_kernels(graph)
-    assert taps(graph) == [25, 14, 10]
+    assert taps(graph) == [21, 20, 8]
     assert np.ptp(before) > 10_000
     np.testing.assert_array_equal(on_pattern(load(graph)).class_maps, before)  # Whole numbers.
     (path := tmp_path / "m.tflite").write_bytes(graph.to_bytes())
@@ -53,4 +53,4 @@ def test_a_kernel_whose_pieces_would_not_line_up_stays_whole(options):
 
 def test_the_packaged_plus_has_no_kernel_too_wide_for_xnnpack():
     *blocks, last_norm = taps(Graph.from_bytes(find_model("plus").read_bytes()))
-    assert (blocks, last_norm) == ([25, 14, 10] * 18, 1)
+    assert (blocks, last_norm) == ([21, 20, 8] * 18, 1)
