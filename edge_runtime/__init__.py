@@ -9,7 +9,7 @@ from edge_runtime.classifier import Classifier
 from edge_runtime.errors import EdgeDermError, ModelError, PhotoError
 from edge_runtime.photo.sources import NamedPhoto
 
-__version__ = "0.5.1"
+__version__ = "0.6.0"
 __all__ = [
     "Classifier",
     "EdgeDermError",
