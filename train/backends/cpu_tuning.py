@@ -5,10 +5,11 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from pathlib import Path
 
 import keras
 import tensorflow as tf
+
+from edge_runtime.engines.hardware import processor
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _WIDEST_QUICK_KERNEL = 3
@@ -58,8 +59,7 @@ def bfloat16_where_native() -> Iterator[None]:
 
 
 def _processor_has(feature: str) -> bool:
-    cpu_info = Path("/proc/cpuinfo")
-    return cpu_info.exists() and feature in cpu_info.read_text()
+    return any(feature in line for line in processor())
 
 
 def _fused_call(
